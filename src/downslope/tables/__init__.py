@@ -1,0 +1,49 @@
+"""Read files and frames, decide what each column is, and turn columns into blocks.
+
+    table = read_table("houses.csv")
+    target = table.find("price")
+    encoder = learn_encoder(table, exclude=[target], rows=lambda chunk: is_training_row(chunk))
+    blocks = [encoder.encode(chunk) for chunk in table.chunks]
+
+    new = read_table("new.csv", expected=encoder.columns)
+
+Names load on first use, so that importing `downslope.tables.options` does not load NumPy.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from downslope.tables.options import FeatureOptions, ReadOptions
+
+if TYPE_CHECKING:
+    from downslope.tables.features.encoder import Encoder, Feature
+    from downslope.tables.features.learn import learn_encoder
+    from downslope.tables.labels import MISSING, UNKNOWN
+    from downslope.tables.read import read_table, source_paths
+    from downslope.tables.table import Chunk, Column, Kind, Table
+
+__all__ = [
+    "MISSING",
+    "UNKNOWN",
+    "Chunk",
+    "Column",
+    "Encoder",
+    "Feature",
+    "FeatureOptions",
+    "Kind",
+    "ReadOptions",
+    "Table",
+    "learn_encoder",
+    "read_table",
+    "source_paths",
+]
+
+_MODULES = ("labels", "table", "read", "features.encoder", "features.learn")
+
+
+def __getattr__(name: str) -> Any:
+    if name in __all__:
+        for module in (import_module(f"{__name__}.{path}") for path in _MODULES):
+            if hasattr(module, name):
+                return getattr(module, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

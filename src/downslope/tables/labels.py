@@ -1,0 +1,163 @@
+"""Text cells as dictionary codes, and when two spellings are the same label."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import count
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Codes = NDArray[np.int32]
+Mask = NDArray[np.bool_]
+
+MISSING = -1
+"""The code of an empty cell."""
+UNKNOWN = -2
+"""The code of a label that is not among those asked for."""
+
+TRUTH = {"true": 1.0, "t": 1.0, "yes": 1.0, "y": 1.0, "1": 1.0}
+TRUTH |= {"false": 0.0, "f": 0.0, "no": 0.0, "n": 0.0, "0": 0.0}
+
+_WHOLE_NUMBER = re.compile(r"(-?)0*([0-9]+)(?:\.0{1,2}|,0{1,2}|\.0{4,})?")
+_INVISIBLE = dict.fromkeys(map(ord, "\0\ufeff\u200b"))
+
+
+def tidy(text: str) -> str:
+    """The text without stray spaces or invisible marks, its accents composed."""
+    return " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).split())
+
+
+def label_key(text: str) -> str:
+    """What all spellings of a label share: "Red " is "red", and "020" and "20.0" are "20"."""
+    key = tidy(text).casefold()
+    whole = _WHOLE_NUMBER.fullmatch(key)
+    return whole[1] + whole[2] if whole else key
+
+
+def number_label(value: float) -> str:
+    """The shortest text that reads back as `value`, with no ".0"."""
+    return repr(float(value) + 0.0).removesuffix(".0")
+
+
+def number_in(label: str) -> float | None:
+    """The finite number that a label spells plainly, with either decimal mark."""
+    try:
+        value = float(label.replace(",", "."))
+    except ValueError:
+        return None
+    return value if np.isfinite(value) else None
+
+
+def in_natural_order(labels: Iterable[str]) -> list[str]:
+    """Numbers by value, then other labels alphabetically."""
+
+    def place(label: str) -> tuple[bool, float, str]:
+        value = number_in(label)
+        return value is None, value or 0.0, label.casefold()
+
+    return sorted(labels, key=place)
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """A column of text: row i holds `values[codes[i]]`, or nothing where the code is MISSING."""
+
+    codes: Codes
+    values: list[str]
+
+    @classmethod
+    def of(cls, cells: Sequence[Any] | NDArray[Any]) -> Labels:
+        """Encode cells that are text, or None where missing."""
+        seen: defaultdict[Any, int] = defaultdict(count().__next__)
+        seen[None] = MISSING
+        codes = np.fromiter(map(seen.__getitem__, cells), np.int32, len(cells))
+        return cls(codes, list(seen)[1:])
+
+    @classmethod
+    def of_numbers(cls, numbers: Floats) -> Labels:
+        present = ~np.isnan(numbers)
+        values, inverse = np.unique(numbers[present], return_inverse=True)
+        codes = np.full(len(numbers), MISSING, np.int32)
+        codes[present] = inverse
+        return cls(codes, [number_label(value) for value in values.tolist()])
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: Mask | slice) -> Labels:
+        """The chosen rows, with only the values that they hold."""
+        part = Labels(self.codes[rows], self.values)
+        return part.without(part.counts() == 0)
+
+    @cached_property
+    def keys(self) -> list[str]:
+        return [label_key(value) for value in self.values]
+
+    def counts(self, weights: Floats | None = None) -> NDArray[Any]:
+        """How many rows, or how much weight, each value has."""
+        return np.bincount(self.codes + 1, weights, minlength=len(self.values) + 1)[1:]
+
+    def spread(self, by_value: NDArray[Any], missing: float) -> NDArray[Any]:
+        """One entry a row, from one entry a value."""
+        return np.append(by_value, np.array([missing], by_value.dtype)).take(self.codes)
+
+    def without(self, unwanted: Mask) -> Labels:
+        """The same rows, empty where they held an unwanted value."""
+        if not unwanted.any():
+            return self
+        renumbered = np.where(unwanted, MISSING, np.cumsum(~unwanted) - 1).astype(np.int32)
+        kept = [self.values[i] for i in np.flatnonzero(~unwanted).tolist()]
+        return Labels(self.spread(renumbered, MISSING), kept)
+
+
+class LabelIndex:
+    """Finds labels in a list, however they are spelled."""
+
+    def __init__(self, labels: Sequence[str]) -> None:
+        self._by_key = {label_key(label): position for position, label in enumerate(labels)}
+
+    @cached_property
+    def _by_number(self) -> dict[float | None, int]:
+        # A second chance, for 2.50 against 2.5 and for true against yes or 1.
+        yes_or_no = self._by_key.keys() <= TRUTH.keys()
+        read = TRUTH.get if yes_or_no else number_in
+        return {read(key): position for key, position in self._by_key.items()}
+
+    def _position(self, key: str) -> int:
+        if key in self._by_key:
+            return self._by_key[key]
+        number = TRUTH.get(key) if len(self._by_key) <= 2 and key in TRUTH else number_in(key)
+        return UNKNOWN if number is None else self._by_number.get(number, UNKNOWN)
+
+    def codes(self, labels: Labels) -> Codes:
+        """Each row's position in the list, or MISSING, or UNKNOWN."""
+        return labels.spread(np.array([self._position(k) for k in labels.keys], np.int32), MISSING)
+
+
+class LabelTally:
+    """Adds up rows by label over any number of chunks. Spellings of one label count together."""
+
+    def __init__(self) -> None:
+        self.spellings: dict[str, dict[str, float]] = {}
+
+    def add(self, labels: Labels, amounts: NDArray[Any]) -> None:
+        """Add `amounts[i]` to `labels.values[i]`."""
+        for key, value, amount in zip(labels.keys, labels.values, amounts.tolist(), strict=True):
+            if amount:
+                spellings = self.spellings.setdefault(key, {})
+                spellings[value] = spellings.get(value, 0) + amount
+
+    def totals(self) -> dict[str, float]:
+        """The total of each label, under its commonest spelling."""
+        return {
+            tidy(min(spellings, key=lambda s: (-spellings[s], s))): sum(spellings.values())
+            for spellings in self.spellings.values()
+        }

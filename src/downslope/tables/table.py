@@ -1,0 +1,161 @@
+"""A parsed table: what each column is, and its rows as a stream of chunks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+import numpy as np
+
+from downslope.errors import DataError
+from downslope.tables.labels import (
+    TRUTH,
+    Codes,
+    Floats,
+    LabelIndex,
+    Labels,
+    LabelTally,
+    in_natural_order,
+)
+from downslope.tables.limits import MAX_LEVELS
+from downslope.tables.names import find_name, quoted
+from downslope.tables.records import UNSAVED, from_plain, to_plain
+
+
+class Kind(StrEnum):
+    """What a column holds, and so how a chunk stores it."""
+
+    NUMBER = "number"  # float64, NaN where missing
+    DATE = "date"  # float64 seconds since 1970
+    TIME = "time"  # float64 seconds since midnight
+    BOOLEAN = "boolean"  # Labels
+    CATEGORY = "category"  # Labels
+    TEXT = "text"  # Labels
+    SPARSE = "sparse"  # a CSR matrix: all the features of a LIBSVM file
+
+
+@dataclass(frozen=True)
+class Column:
+    """What is known of a column. Pass it to `read_table` to read another file the same way.
+
+    Attributes:
+        missing: Values that stand for a missing cell here, besides the usual ones.
+        low, high: The range of a number, date or time column that has values.
+        percent: Whether its numbers were written with a percent sign.
+        n_missing: How many cells are missing.
+        problem: Why it cannot be used. This is raised on use, so an unused column does no harm.
+        is_id: Whether it only tells rows apart.
+        remarks: What was decided about it, for the notes of whoever uses it.
+    """
+
+    name: str
+    kind: Kind
+    missing: tuple[str, ...] = ()
+    low: float | None = None
+    high: float | None = None
+    percent: bool = False
+    n_missing: int = field(default=0, compare=False, metadata=UNSAVED)
+    problem: str | None = field(default=None, compare=False, metadata=UNSAVED)
+    is_id: bool = field(default=False, compare=False, metadata=UNSAVED)
+    remarks: tuple[str, ...] = field(default=(), compare=False, metadata=UNSAVED)
+
+    def to_record(self) -> dict[str, Any]:
+        return dict(to_plain(self))
+
+    @classmethod
+    def from_record(cls, record: Any) -> Column:
+        return from_plain(cls, record, "column")
+
+
+@dataclass(frozen=True, eq=False)
+class Chunk:
+    """Consecutive rows of a table. Nothing here is ever written to.
+
+    Attributes:
+        start: The position of its first row in the whole table.
+        source: The file it came from, as messages name it.
+        source_start: The position of its first row in that file.
+        cells: Each usable column, stored as its `Kind` says.
+    """
+
+    start: int
+    n_rows: int
+    source: str
+    source_start: int
+    cells: dict[str, Any]
+
+    def where(self, row: int) -> str:
+        """Where this chunk's row `row` stands, for a message."""
+        return f"row {self.source_start + row + 1:,} of {self.source}"
+
+    def numbers(self, name: str) -> Floats:
+        """A number, date, time or boolean column, with NaN where it is missing."""
+        cells = self.cells[name]
+        if not isinstance(cells, Labels):
+            return np.asarray(cells)
+        unreadable = np.array([key not in TRUTH for key in cells.keys], bool)
+        if unreadable.any():
+            row = int(cells.spread(unreadable, False).argmax())
+            raise DataError(
+                f"Column {name!r} must hold numbers or yes and no, but {self.where(row)} holds "
+                f"{quoted(cells.values[cells.codes[row]])}."
+            )
+        return cells.spread(np.array([TRUTH[key] for key in cells.keys], np.float64), np.nan)
+
+    def labels(self, name: str) -> Labels:
+        """Any column as text. `labels.keys[code]` is the same for all spellings of a label."""
+        cells = self.cells[name]
+        return cells if isinstance(cells, Labels) else Labels.of_numbers(cells)
+
+    def codes(self, name: str, levels: Sequence[str]) -> Codes:
+        """Each row's position in `levels`, or MISSING, or UNKNOWN, whatever the spelling."""
+        return LabelIndex(levels).codes(self.labels(name))
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A file, a set of files or a data frame, parsed once.
+
+    Attributes:
+        source: What messages call it.
+        columns: Every column by name, in the file's order.
+        chunks: The rows, in order. Visit them one at a time, as often as needed.
+        notes: What was decided about the file. Notes on single columns are `Column.remarks`.
+    """
+
+    source: str
+    n_rows: int
+    columns: dict[str, Column]
+    chunks: list[Chunk]
+    notes: tuple[str, ...] = ()
+
+    def find(self, name: str) -> str:
+        """The exact name of the usable column that a user means by `name`.
+
+        Letter case and stray spaces do not matter; "last" and a position from 1 also work.
+        Raises DataError if there is no such column, or if it could not be read.
+        """
+        column = self.columns[find_name(str(name), self.columns, self.source)]
+        if column.problem:
+            raise DataError(column.problem)
+        return column.name
+
+    def levels(self, name: str, most: int = MAX_LEVELS) -> tuple[str, ...] | None:
+        """A column's distinct labels in natural order, or None if there are more than `most`."""
+        tally = LabelTally()
+        for chunk in self.chunks:
+            cells = chunk.cells[name]
+            if not isinstance(cells, Labels) and len(np.unique(cells)) > most + 1:
+                return None
+            labels = chunk.labels(name)
+            tally.add(labels, labels.counts())
+            if len(tally.spellings) > most:
+                return None
+        return tuple(in_natural_order(tally.totals()))
+
+    def drain(self) -> Iterator[Chunk]:
+        """Visit the chunks for the last time, freeing each, so rows are never held twice."""
+        while self.chunks:
+            yield self.chunks.pop(0)
