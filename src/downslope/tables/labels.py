@@ -137,9 +137,13 @@ class LabelIndex:
         number = TRUTH.get(key) if len(self._by_key) <= 2 and key in TRUTH else number_in(key)
         return UNKNOWN if number is None else self._by_number.get(number, UNKNOWN)
 
+    def positions(self, labels: Labels) -> Codes:
+        """Each distinct value's position in the list, or UNKNOWN."""
+        return np.array([self._position(key) for key in labels.keys], np.int32)
+
     def codes(self, labels: Labels) -> Codes:
         """Each row's position in the list, or MISSING, or UNKNOWN."""
-        return labels.spread(np.array([self._position(k) for k in labels.keys], np.int32), MISSING)
+        return labels.spread(self.positions(labels), MISSING)
 
 
 class LabelTally:

@@ -1,6 +1,8 @@
 """Column names: making them unique, finding them as people type them, and listing them."""
 
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
 
@@ -9,7 +11,8 @@ from downslope.tables.labels import tidy
 
 
 def name_key(name: str) -> str:
-    return tidy(name).casefold()
+    """What all spellings of a name share: "Sale Price " is "sale_price"."""
+    return re.sub(r"[\s_]", "", unicodedata.normalize("NFKC", tidy(name)).casefold())
 
 
 def unnamed(position: int) -> str:
@@ -47,13 +50,22 @@ def match_name(wanted: str, names: Collection[str]) -> str | None:
     return alike[0] if len(alike) == 1 else None
 
 
-def find_name(wanted: str, names: Collection[str], source: str) -> str:
+def match_names(names: Sequence[str], known: Collection[str]) -> dict[str, str]:
+    """Each name, or the known name that it alone is a spelling of."""
+    free = {name: name_key(name) for name in set(known).difference(names)}
+    keys = {name: name_key(name) for name in set(names).difference(known)} if free else {}
+    rivals = Counter([*free.values(), *keys.values()])
+    by_key = {key: name for name, key in free.items() if rivals[key] == 2}
+    return {name: by_key.get(keys[name], name) if name in keys else name for name in names}
+
+
+def find_name(wanted: str, names: Collection[str], source: str, by_position: bool = True) -> str:
     """Like `match_name`, but also takes "last" or a position from 1, and raises DataError."""
     if (found := match_name(wanted, names)) is not None:
         return found
-    if wanted == "last" and names:
+    if by_position and wanted == "last" and names:
         return list(names)[-1]
-    if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
+    if by_position and wanted.isdecimal() and 1 <= int(wanted) <= len(names):
         return list(names)[int(wanted) - 1]
     raise no_such_column(wanted, names, source)
 

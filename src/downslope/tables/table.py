@@ -43,7 +43,8 @@ class Column:
     Attributes:
         missing: Values that stand for a missing cell here, besides the usual ones.
         low, high: The range of a number, date or time column that has values.
-        percent: Whether its numbers were written with a percent sign.
+        unit: The sign or word written beside its numbers, such as "%".
+        na_is_label: Whether "NA" is a label here, as among country codes.
         n_missing: How many cells are missing.
         problem: Why it cannot be used. This is raised on use, so an unused column does no harm.
         is_id: Whether it only tells rows apart.
@@ -55,7 +56,8 @@ class Column:
     missing: tuple[str, ...] = ()
     low: float | None = None
     high: float | None = None
-    percent: bool = False
+    unit: str = ""
+    na_is_label: bool = False
     n_missing: int = field(default=0, compare=False, metadata=UNSAVED)
     problem: str | None = field(default=None, compare=False, metadata=UNSAVED)
     is_id: bool = field(default=False, compare=False, metadata=UNSAVED)

@@ -1,0 +1,247 @@
+"""CSV, TSV and space-aligned text.
+
+Python's `csv` module reads small files, and says what any text means. DuckDB reads the blocks of
+a large file several times faster, and hands back any block that is in the least irregular.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from itertools import chain
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from downslope.errors import DataError
+from downslope.tables.formats import duck
+from downslope.tables.formats.dialect import Dialect, find_dialect
+from downslope.tables.formats.layout import Row, find_layout, without_footer
+from downslope.tables.formats.parts import Part, Request
+from downslope.tables.labels import Labels
+from downslope.tables.limits import MAX_LINE_BYTES
+from downslope.tables.names import counted
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection as Connection
+
+SMALL_BYTES = 2**20
+"""Below this, importing DuckDB costs more time than it saves."""
+
+_HEAD_BYTES = 2**17
+_NULLS = ("", "NA", "N/A", "n/a", "?", "null", "NULL")
+
+
+def read_delimited(blocks: Iterator[bytes], request: Request) -> Iterator[Part]:
+    blocks = _whole_records(blocks)
+    first = next(blocks, b"")
+    reader = _Reader(_head(first).decode(), request)
+    body = first.split(b"\n", reader.line - 1)[-1]
+    if len(first) < SMALL_BYTES or reader.dialect.starts or len(reader.names) == 1:
+        parts: Iterator[Part] = map(reader.parse, chain([body], blocks))
+    else:
+        parts = reader.parse_in_parallel(chain([body], blocks))
+    last = next(parts)
+    for part in filter(lambda part: part.n_rows, parts):
+        yield last
+        last = part
+    yield without_footer(last, request)
+    reader.note_oddities()
+
+
+def _head(text: bytes) -> bytes:
+    """Whole lines from the start: enough bytes for narrow rows, and enough rows of wide ones."""
+    end = 0
+    for _ in range(5):
+        end = text.find(b"\n", end) + 1 or len(text)
+    return text[: text.find(b"\n", max(end - 1, _HEAD_BYTES)) + 1 or len(text)]
+
+
+def _whole_records(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """Move a block's last lines to the next block while they are inside a quoted cell."""
+    rest = b""
+    for block in blocks:
+        text = rest + block
+        end = len(text)
+        quotes = text.count(b'"') if b'"' in text else 0
+        while quotes % 2 and end > max(0, len(text) - SMALL_BYTES):
+            start = text.rfind(b"\n", 0, end - 1) + 1
+            quotes -= text.count(b'"', start, end)
+            end = start
+        if quotes % 2 or len(text) < SMALL_BYTES:
+            end = len(text)  # a stray quote, as in 5'11"
+        if end:
+            yield text[:end]
+        rest = text[end:]
+    if rest:
+        yield rest
+
+
+class _Reader:
+    """Parses the blocks of one file, in order."""
+
+    def __init__(self, head: str, request: Request) -> None:
+        self.request = request
+        self.dialect: Dialect = find_dialect(head, request)
+        records = self.dialect.head(head, request.options.skip_lines or 0)
+        layout = find_layout([row for _, row in records], request)
+        self.header, self.names = layout.header, layout.names
+        self.line = 1 + (records[layout.first_row - 1][0] if layout.first_row else 0)
+        self.sample = [row for _, row in records[layout.first_row :] if len(row) == len(self.names)]
+        self.short_lines: list[int] = []
+        self.n_skipped = 0
+
+    def parse(self, block: bytes) -> Part:
+        records = self.dialect.rows(block.decode(), self.line, self.request.source)
+        width = len(self.names)
+        rows = []
+        for number, row in records:
+            if len(row) == width and row[0].strip() and row != self.header:
+                rows.append(row)
+            elif (mended := self._mend(row, self.line + number - 1)) is not None:
+                rows.append(mended)
+        while width == 1 and rows and not rows[-1][0]:
+            rows.pop()
+        self.line += block.count(b"\n")
+        columns = map(Labels.of, zip(*rows, strict=True) if rows else [()] * width)
+        return self._marked(Part(len(rows), dict(zip(self.names, columns, strict=True))))
+
+    def _marked(self, part: Part) -> Part:
+        return replace(part, point_is_usual=self.dialect.separator != ";")
+
+    def _mend(self, row: Row, line: int) -> Row | None:
+        """An irregular row as one of the right width, or None if it is no row of the table."""
+        width = len(self.names)
+        if not any(map(str.strip, row)):
+            return [" " if row else ""] if width == 1 else None
+        if row == self.header or (len(row) != width and row[0].startswith(("#", "```"))):
+            self.n_skipped += 1
+            return None
+        shifted = len(row) < width and self.dialect.separator == " "
+        if shifted or any(map(str.strip, row[width:])):
+            cure = (
+                "Fill its empty cells with NA."
+                if shifted
+                else "Quote cells that hold the separator."
+            )
+            raise DataError(
+                f"Line {line:,} of {self.request.source} has {counted(len(row), 'cell')} where the "
+                f"table has {counted(width, 'column')}. {cure} If the table was misjudged, pass "
+                "--separator or --skip-lines."
+            )
+        if len(row) < width:
+            self.short_lines = [*self.short_lines[:1], line]
+        return (row + [""] * width)[:width]
+
+    def note_oddities(self) -> None:
+        source, notes = self.request.source, self.request.notes
+        if self.n_skipped:
+            lines = counted(self.n_skipped, "line")
+            notes.append(f"Skipped {lines} of comments or repeated headers in {source}.")
+        if self.short_lines:
+            others = " and others end" if len(self.short_lines) > 1 else " ends"
+            notes.append(
+                f"In {source}, line {self.short_lines[0]:,}{others} early. The cells that are "
+                "left out are taken as missing."
+            )
+
+    def parse_in_parallel(self, blocks: Iterator[bytes]) -> Iterator[Part]:
+        cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
+        n_workers = min(8, len(cores) if cores else os.cpu_count() or 1)
+        plan = self._plan()
+        pending: deque[tuple[bytes, Future[Part | None]]] = deque()
+
+        def oldest() -> Part:
+            block, future = pending.popleft()
+            if (part := future.result()) is None:
+                return self.parse(block)
+            self.line += block.count(b"\n")
+            return self._marked(part)
+
+        with duck.connect(self.request.source, 1) as base, ThreadPoolExecutor(n_workers) as pool:
+            for block in blocks:
+                pending.append((block, pool.submit(self._parse_fast, base.cursor(), block, *plan)))
+                if len(pending) > n_workers:
+                    yield oldest()
+            while pending:
+                yield oldest()
+
+    def _plan(self) -> tuple[list[str], str]:
+        """Which columns start with plain numbers, and with which decimal mark."""
+        columns = ["\n".join(row[j].strip() for row in self.sample) for j in range(len(self.names))]
+        decimal = self.request.options.decimal
+        if decimal is None:
+            # 1.234 proves nothing, so among semicolons it goes to the careful reader as text.
+            points = any(re.search(r"(?m)^-?\d+\.(\d\d?|\d{4,})$", cells) for cells in columns)
+            commas = any(re.search(r"(?m)^-?\d+,(\d\d?|\d{4,})$", cells) for cells in columns)
+            decimal = "," if commas and not points else "."
+            unproved = not (points or commas) and self.dialect.separator == ";"
+            fraction = "" if unproved else rf"(?:[{decimal}]\d*)?"
+        else:
+            fraction = rf"(?:[{decimal}]\d*)?"
+        plain = re.compile(rf"[+-]?(?:\d+|(?=[{decimal}]\d)){fraction}(?:[eE][+-]?\d+)?")
+        types = []
+        for name, cells in zip(self.names, columns, strict=True):
+            values = set(cells.split("\n")).difference(_NULLS, ("nan", "NaN"))
+            typed = values and all(map(plain.fullmatch, values))
+            types.append("DOUBLE" if typed and not self.request.wants_text(name) else "VARCHAR")
+        return types, decimal
+
+    def _parse_fast(
+        self, connection: Connection, block: bytes, types: list[str], decimal: str
+    ) -> Part | None:
+        import duckdb
+
+        separator = self.dialect.separator
+        if separator == " ":
+            block = b"\n".join(b" ".join(line.split()) for line in block.split(b"\n"))
+        elif b'"' in block and f'{separator} "'.encode() in block:
+            return None
+        # With numbers read as text, a block with "-" or "$5" in a number column is still quick.
+        with connection, duck.as_file(block) as path:
+            for attempt in (types, ["VARCHAR"] * len(types)):
+                relation = _csv_relation(path, separator, attempt, decimal)
+                try:
+                    part = duck.fetch_part(connection, relation, self.names, attempt, self.request)
+                except duckdb.ConversionException:
+                    continue
+                except duckdb.InvalidInputException:
+                    return None
+                return None if self._has_false_rows(part) else _with_decimal(part, decimal)
+        return None
+
+    def _has_false_rows(self, part: Part) -> bool:
+        """Whether any row may be blank or a repeated header."""
+        blank = np.ones(part.n_rows, bool)
+        for cells in part.columns.values():
+            if isinstance(cells, Labels):
+                blank &= cells.spread(np.array([not v.strip() for v in cells.values], bool), True)
+            else:
+                blank &= np.isnan(cells)
+            if not blank.any():
+                break
+        pairs = zip(self.header or [None], part.columns.values(), strict=False)
+        repeats = all(isinstance(cells, Labels) and name in cells.values for name, cells in pairs)
+        return repeats or bool(blank.any())
+
+
+def _csv_relation(path: str, separator: str, types: list[str], decimal: str) -> str:
+    columns = ", ".join(f"'c{j}': '{sql_type}'" for j, sql_type in enumerate(types))
+    texts = [f"c{j}" for j, sql_type in enumerate(types) if sql_type == "VARCHAR"]
+    return (
+        f"read_csv({path}, auto_detect = false, header = false, hive_partitioning = false, "
+        f"columns = {{{columns}}}, delim = {duck.literal(separator)}, quote = '\"', escape = '\"', "
+        f"new_line = '\\n', decimal_separator = '{decimal}', nullstr = {list(_NULLS)}, "
+        f"{f'force_not_null = {texts}, ' if texts else ''}max_line_size = {2 * MAX_LINE_BYTES}, "
+        f"buffer_size = {2 * MAX_LINE_BYTES + 1})"
+    )
+
+
+def _with_decimal(part: Part, decimal: str) -> Part:
+    starts = (cells[:100] for cells in part.columns.values() if isinstance(cells, np.ndarray))
+    proved = any((np.floor(start) < start).any() for start in starts)
+    return replace(part, decimal=decimal if proved else None)

@@ -1,0 +1,101 @@
+"""DuckDB, kept off the network and out of the current folder, and its results as columns."""
+
+from __future__ import annotations
+
+import glob
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from downslope.errors import DataError
+from downslope.tables.formats.parts import Dates, Part, Request
+from downslope.tables.labels import Labels
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection as Connection
+
+_NUMBER_TYPE = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\([\d, ]+\)")
+_DATE_TYPE = re.compile(r"DATE|TIMESTAMP[A-Z_ ]*")
+
+
+@contextmanager
+def connect(source: str, threads: int | None = None) -> Iterator[Connection]:
+    """A private database. Its errors leave as DataError."""
+    import duckdb
+
+    config: dict[str, Any] = {
+        "autoinstall_known_extensions": False,
+        "autoload_known_extensions": False,
+        "python_enable_replacements": False,
+        "temp_directory": "",
+    }
+    with duckdb.connect(config=config | ({"threads": threads} if threads else {})) as connection:
+        connection.execute("SET enable_progress_bar = false")
+        try:
+            yield connection
+        except duckdb.Error as error:
+            cause = re.sub(r' in file "[^"]*"', "", str(error).splitlines()[0])
+            raise DataError(f"{source} cannot be read: {cause}") from None
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def path_literal(path: Path) -> str:
+    """DuckDB takes any path for a pattern, and some relative ones for addresses."""
+    return literal(glob.escape(str(path.absolute())))
+
+
+@contextmanager
+def as_file(content: bytes) -> Iterator[str]:
+    """The SQL for a temporary file with this content. DuckDB reads text from files only."""
+    with tempfile.TemporaryDirectory(prefix="downslope-") as folder:
+        path = Path(folder, "rows")
+        path.write_bytes(content)
+        yield path_literal(path)
+
+
+def describe(connection: Connection, relation: str) -> dict[str, str]:
+    """The name and type of each column."""
+    rows = connection.execute(f"DESCRIBE SELECT * FROM {relation}").fetchall()
+    return {row[0]: row[1] for row in rows}
+
+
+def is_number_type(sql_type: str) -> bool:
+    return _NUMBER_TYPE.fullmatch(sql_type) is not None
+
+
+def fetch_part(
+    connection: Connection,
+    relation: str,
+    names: Sequence[str],
+    types: Sequence[str],
+    request: Request,
+) -> Part:
+    """The first columns of a relation. They are chosen by position, so no name enters the SQL."""
+    selected = []
+    for position, (name, sql_type) in enumerate(zip(names, types, strict=True), 1):
+        if is_number_type(sql_type) and not request.wants_text(name):
+            selected.append(f"#{position}::DOUBLE AS number{position}")
+        elif _DATE_TYPE.fullmatch(sql_type):
+            selected.append(f"epoch(#{position}) AS date{position}")
+        elif sql_type == "INTERVAL":
+            selected.append(f"epoch(#{position}) AS number{position}")
+        else:
+            selected.append(f"#{position}::VARCHAR AS text{position}")
+    arrays = connection.execute(f"SELECT {', '.join(selected)} FROM {relation}").fetchnumpy()
+    columns = [_column(alias, array) for alias, array in arrays.items()]
+    return Part(len(next(iter(arrays.values()))), dict(zip(names, columns, strict=True)))
+
+
+def _column(alias: str, array: Any) -> Any:
+    if alias.startswith("text"):
+        return Labels.of(array.tolist())  # a masked cell becomes None
+    numbers = array if type(array) is np.ndarray else array.filled(np.nan)
+    return Dates(numbers) if alias.startswith("date") else numbers

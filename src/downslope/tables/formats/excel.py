@@ -1,0 +1,106 @@
+"""Excel workbooks, old and new."""
+
+from __future__ import annotations
+
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from downslope.errors import DataError
+from downslope.tables.formats import duck
+from downslope.tables.formats.layout import HEAD_ROWS, Row, find_layout, without_footer
+from downslope.tables.formats.parts import Dates, Part, Request
+from downslope.tables.formats.streams import check_unpacked
+from downslope.tables.labels import Labels, Mask
+from downslope.tables.limits import MAX_WORKBOOK_BYTES
+from downslope.tables.names import listed, match_name
+
+
+def read_excel(path: Path, request: Request) -> Iterator[Part]:
+    import fastexcel
+
+    _check_size(path, request.source)
+    try:
+        # Given bytes, the reader goes by the content and not by the file's extension.
+        workbook = fastexcel.read_excel(path.read_bytes())
+        with duck.connect(request.source) as connection:
+            name, head = _choose_sheet(workbook, connection, request)
+            part = _read_sheet(workbook, name, head, connection, request)
+    except fastexcel.FastExcelError as error:
+        cause = str(error).splitlines()[0]
+        raise DataError(f"{request.source} is not a workbook that can be read: {cause}") from None
+    yield without_footer(part, request)
+
+
+def _check_size(path: Path, source: str) -> None:
+    if not zipfile.is_zipfile(path):
+        return
+    with zipfile.ZipFile(path) as archive:
+        n_bytes = sum(member.file_size for member in archive.infolist())
+    check_unpacked(n_bytes, path, source)
+    if n_bytes > MAX_WORKBOOK_BYTES:
+        raise DataError(
+            f"{source} unpacks to over {MAX_WORKBOOK_BYTES // 2**30} GB, which is the limit for a "
+            "workbook. Save the sheet as CSV."
+        )
+
+
+def _choose_sheet(workbook: Any, connection: Any, request: Request) -> tuple[str, list[Row]]:
+    """The sheet that was asked for, else the first that holds a table, and its first rows."""
+    names: list[str] = workbook.sheet_names
+    if request.options.sheet is not None:
+        wanted = str(request.options.sheet)
+        name = match_name(wanted, names) or {str(i): n for i, n in enumerate(names, 1)}.get(wanted)
+        if name is None:
+            raise DataError(f"{request.source} has no sheet {wanted!r}, only {listed(names, 12)}.")
+        names = [name]
+    heads = {}
+    for name in names:
+        n_rows = HEAD_ROWS + (request.options.skip_lines or 0)
+        sheet = workbook.load_sheet(name, header_row=None, n_rows=n_rows, dtypes="string")
+        if sheet.width and (sheet.visible == "visible" or len(names) == 1):
+            connection.register("head", sheet)
+            rows = connection.execute("SELECT * FROM head").fetchall()
+            heads[name] = [[cell or "" for cell in row] for row in rows]
+    if not heads:
+        raise DataError(f"{request.source} is empty.")
+    # A cover page or a page of notes has few cells beside the sheet with the data.
+    sizes = {name: sum(sum(map(bool, row)) for row in head) for name, head in heads.items()}
+    name = next(name for name in heads if 4 * sizes[name] >= max(sizes.values()))
+    if len(heads) > 1:
+        others = listed([other for other in heads if other != name])
+        request.notes.append(f"Read the sheet {name!r}, not {others}. --sheet chooses another.")
+    return name, heads[name]
+
+
+def _read_sheet(
+    workbook: Any, name: str, head: list[Row], connection: Any, request: Request
+) -> Part:
+    layout = find_layout(head, request)
+    if layout.first_row >= len(head):
+        return Part(0, {})
+
+    def load(**options: Any) -> Part:
+        body = workbook.load_sheet(
+            name, header_row=None, skip_rows=layout.first_row, schema_sample_rows=None, **options
+        )
+        connection.register("body", body)
+        types = list(duck.describe(connection, "body").values())
+        return duck.fetch_part(connection, "body", layout.names, types, request)
+
+    part = load()
+    filled = np.logical_or.reduce([_filled(cells) for cells in part.columns.values()])
+    columns = {
+        column: Dates(cells.seconds[filled]) if isinstance(cells, Dates) else cells[filled]
+        for column, cells in part.columns.items()
+    }
+    return Part(int(filled.sum()), columns, decimal=".")
+
+
+def _filled(cells: Any) -> Mask:
+    if isinstance(cells, Labels):
+        return cells.spread(np.array([bool(value.strip()) for value in cells.values], bool), False)
+    return np.asarray(~np.isnan(cells.seconds if isinstance(cells, Dates) else cells))

@@ -1,0 +1,83 @@
+"""Data frames of any library that Narwhals knows, and dictionaries of columns."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from downslope.errors import DataError
+from downslope.tables.formats.parts import Categories, Dates, Part, Request, rows_per_part
+from downslope.tables.labels import Labels
+
+
+def read_frame(data: Any, request: Request) -> Iterator[Part]:
+    given, columns = _columns(data)
+    names = request.column_names(given)
+    lengths = {len(column) for column in columns}
+    if len(lengths) > 1:
+        raise DataError(f"The columns differ in length, from {min(lengths)} to {max(lengths)}.")
+    n_rows, step = max(lengths, default=0), rows_per_part(len(names))
+    convert = _from_array if isinstance(data, Mapping) else _from_series
+    for start in range(0, n_rows, step):
+        cells = {
+            name: convert(column[start : start + step], request.wants_text(name))
+            for name, column in zip(names, columns, strict=True)
+        }
+        yield Part(min(step, n_rows - start), cells)
+
+
+def _columns(data: Any) -> tuple[list[Any], list[Any]]:
+    if isinstance(data, Mapping):
+        arrays = (v if hasattr(v, "__array__") else np.array(v, object) for v in data.values())
+        return list(data), [np.atleast_1d(array) for array in arrays]
+    import narwhals as nw
+
+    try:
+        frame = nw.from_native(data)
+    except nw.exceptions.DuplicateError as error:
+        raise DataError(f"The data frame repeats a column name. {error}") from None
+    except TypeError:
+        raise DataError(
+            f"A table is a path, a data frame or a dictionary of columns, not {type(data).__name__}."
+            " To fit arrays, use an estimator such as LinearRegression."
+        ) from None
+    if isinstance(frame, nw.LazyFrame):
+        frame = frame.collect()
+    return frame.columns, list(frame.iter_columns())
+
+
+def _from_series(series: Any, as_text: bool) -> Any:
+    import narwhals as nw
+
+    dtype = series.dtype
+    if dtype.is_float() or (dtype.is_numeric() and not as_text):
+        return np.asarray(series.cast(nw.Float64).to_numpy(), np.float64)
+    if isinstance(dtype, nw.Datetime) and dtype.time_zone:
+        series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    if isinstance(dtype, nw.Datetime | nw.Duration):
+        return _from_array(series.to_numpy(), as_text)
+    labels = _from_objects(series.to_list())
+    # A frame's own categories stay categories, even when they are numbers.
+    return Categories(labels) if isinstance(dtype, nw.Categorical | nw.Enum) else labels
+
+
+def _from_array(array: Any, as_text: bool) -> Any:
+    if array.ndim != 1:
+        raise DataError(f"A column has one dimension, but one has the shape {array.shape}.")
+    if array.dtype.kind == "M":
+        return Dates(
+            (array.astype("datetime64[us]") - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+        )
+    if array.dtype.kind == "m":
+        return array / np.timedelta64(1, "s")
+    if array.dtype.kind == "f" or (array.dtype.kind in "iu" and not as_text):
+        return array.astype(np.float64, copy=False)
+    return _from_objects(array.tolist())
+
+
+def _from_objects(cells: list[Any]) -> Labels:
+    try:
+        labels = Labels.of(cells)
+    except TypeError:  # lists and the like cannot be dictionary keys
+        labels = Labels.of([None if cell is None else str(cell) for cell in cells])
+    return Labels(labels.codes, list(map(str, labels.values)))

@@ -1,0 +1,79 @@
+"""What a reader is asked for, and what it hands back."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from downslope.errors import DataError
+from downslope.tables.labels import Floats, Labels
+from downslope.tables.limits import MAX_COLUMNS
+from downslope.tables.names import made_unique, name_key, unnamed
+from downslope.tables.options import ReadOptions
+
+_CELLS_PER_PART = 2**21
+
+
+@dataclass(frozen=True)
+class Request:
+    """One source to read.
+
+    Attributes:
+        source: What messages call it.
+        text_names: `name_key` of each column whose cells must keep their spelling.
+        known_names: `name_key` of each column that a model expects.
+        notes: Readers add what they decide.
+    """
+
+    source: str
+    options: ReadOptions
+    text_names: frozenset[str] = frozenset()
+    known_names: frozenset[str] = frozenset()
+    notes: list[str] = field(default_factory=list)
+
+    def wants_text(self, name: str) -> bool:
+        return name_key(name) in self.text_names
+
+    def column_names(self, given: Sequence[Any]) -> list[str]:
+        """Unique, tidy names for columns, some of which may have none."""
+        if len(given) > MAX_COLUMNS:
+            raise DataError(
+                f"{self.source} has {len(given):,} columns, and the limit is {MAX_COLUMNS:,}. "
+                "Save a table this wide in LIBSVM format, or fit an estimator to an array."
+            )
+        names = [" ".join(str(name).split()) or unnamed(i) for i, name in enumerate(given)]
+        return made_unique(names)
+
+
+@dataclass(frozen=True, eq=False)
+class Dates:
+    """Cells that their format marks as dates, in seconds since 1970."""
+
+    seconds: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Categories:
+    """Cells that their format marks as categories."""
+
+    labels: Labels
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Consecutive rows. A column is float64, Labels, Dates, Categories or a CSR matrix.
+
+    Attributes:
+        decimal: The decimal mark of any numbers that were read from text already.
+        point_is_usual: Whether 1.234 may be taken for a decimal without proof.
+    """
+
+    n_rows: int
+    columns: dict[str, Any]
+    decimal: str | None = None
+    point_is_usual: bool = True
+
+
+def rows_per_part(n_columns: int) -> int:
+    return max(256, _CELLS_PER_PART // max(n_columns, 8))

@@ -1,0 +1,136 @@
+"""From a file to blocks of UTF-8 text with plain line ends."""
+
+import bz2
+import codecs
+import gzip
+import lzma
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+from downslope.errors import DataError
+from downslope.tables.formats.parts import Request
+from downslope.tables.limits import FREE_UNPACKED_BYTES, MAX_LINE_BYTES, MAX_UNPACKED_RATIO
+from downslope.tables.names import listed
+
+BLOCK_BYTES = 16 * 2**20
+UNPACKING_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+
+_PACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh": bz2, b"\xfd7zXZ": lzma}
+_LIKELY_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+
+
+def is_workbook(path: Path, start: bytes) -> bool:
+    if not start.startswith(b"PK\x03\x04"):
+        return start.startswith(b"\xd0\xcf\x11\xe0")
+    with zipfile.ZipFile(path) as archive:
+        return bool({"[Content_Types].xml", "mimetype"} & set(archive.namelist()))
+
+
+@contextmanager
+def unpacked(path: Path, start: bytes, source: str) -> Iterator[IO[bytes]]:
+    """The bytes of a file that may be packed. `start` is how it starts."""
+    with ExitStack() as stack:
+        if start.startswith(b"PK\x03\x04"):
+            archive = stack.enter_context(zipfile.ZipFile(path))
+            member = _only_table(archive, source)
+            check_unpacked(member.file_size, path, source)
+            yield stack.enter_context(archive.open(member))
+        else:
+            packer = next((p for magic, p in _PACKERS.items() if start.startswith(magic)), None)
+            yield stack.enter_context(packer.open(path) if packer else path.open("rb"))
+
+
+def _only_table(archive: zipfile.ZipFile, source: str) -> zipfile.ZipInfo:
+    members = {PurePosixPath(m.filename): m for m in archive.infolist() if not m.is_dir()}
+    paths = [path for path in members if not path.name.startswith(".")]
+    tables = [p for p in paths if p.suffix.lower() not in (".md", ".pdf", ".names")] or paths
+    tables = [p for p in tables if not p.name.lower().startswith(("readme", "licen"))] or tables
+    if len(tables) != 1:
+        held = listed([str(path) for path in tables]) or "no file"
+        raise DataError(f"{source} holds {held}. Unpack it and name the one table to read.")
+    if members[tables[0]].flag_bits & 1:
+        raise DataError(f"{source} needs a password. Unpack it first.")
+    return members[tables[0]]
+
+
+def check_unpacked(n_bytes: int, path: Path, source: str) -> None:
+    if n_bytes > max(FREE_UNPACKED_BYTES, MAX_UNPACKED_RATIO * path.stat().st_size):
+        raise DataError(
+            f"{source} unpacks to over {MAX_UNPACKED_RATIO} times its size, which is the limit. "
+            "If you trust it, unpack it yourself and read the result."
+        )
+
+
+def byte_blocks(stream: IO[bytes], path: Path, source: str) -> Iterator[bytes]:
+    n_bytes = 0
+    while block := stream.read(BLOCK_BYTES):
+        n_bytes += len(block)
+        check_unpacked(n_bytes, path, source)
+        yield block
+
+
+def line_blocks(blocks: Iterator[bytes], request: Request) -> Iterator[bytes]:
+    """Blocks of whole lines in UTF-8, each line ending in a line feed."""
+    rest = b""
+    for block in _as_utf8(blocks, request):
+        text = rest + block
+        # A final carriage return may be half of a Windows line end.
+        end = max(text.rfind(b"\n"), text.rfind(b"\r", 0, len(text) - 1)) + 1
+        text, rest = text[:end], text[end:]
+        if len(rest) > MAX_LINE_BYTES:
+            raise DataError(
+                f"{request.source} has a line of over {MAX_LINE_BYTES // 2**20} MB, which is the "
+                "limit. Is it a table with one row on each line?"
+            )
+        if text:
+            yield _with_line_feeds(text)
+    if rest:
+        yield _with_line_feeds(rest + b"\n")
+
+
+def _with_line_feeds(text: bytes) -> bytes:
+    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
+
+
+def _as_utf8(blocks: Iterator[bytes], request: Request) -> Iterator[bytes]:
+    encoding = request.options.encoding
+    decoder = None
+    try:
+        for block in blocks:
+            # ASCII is the same in every likely encoding, so the choice can wait for other text.
+            if not encoding and block.isascii() and b"\0" not in block:
+                yield block
+                continue
+            encoding = encoding or _likely_encoding(block, request)
+            decoder = decoder or codecs.getincrementaldecoder(encoding)()
+            yield decoder.decode(block).removeprefix("\ufeff").encode()
+        if decoder:
+            yield decoder.decode(b"", final=True).encode()
+    except UnicodeError as error:
+        raise DataError(
+            f"{request.source} is not {encoding} text throughout ({error}). Name its encoding with "
+            "--encoding, or save it as UTF-8."
+        ) from None
+
+
+def _likely_encoding(block: bytes, request: Request) -> str:
+    from charset_normalizer import from_bytes
+
+    if len(block) == BLOCK_BYTES:  # end on a whole character, whether of one byte or two
+        end = max(block.rfind(b"\n"), block.rfind(b"\r")) + 1
+        block = block[: end + (end % 2 if b"\0" in block else 0)]
+    match = from_bytes(block, cp_isolation=_LIKELY_ENCODINGS, threshold=1.0).best()
+    if match is None:
+        raise DataError(
+            f"{request.source} is not text in UTF-8, UTF-16 or Windows-1252, nor a Parquet or "
+            "Excel file. If it is text, name its encoding with --encoding."
+        )
+    if match.encoding == "cp1252":
+        request.notes.append(
+            f"{request.source} is read as Windows-1252 text. If letters look wrong, pass --encoding."
+        )
+    return match.encoding

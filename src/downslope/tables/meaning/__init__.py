@@ -1,0 +1,1 @@
+"""From cells as they were typed to columns of one kind."""
