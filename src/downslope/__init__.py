@@ -1,8 +1,32 @@
 """Linear models by gradient descent: the true optimum, fast, with nothing to tune."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from downslope.errors import ConvergenceWarning, DataError, DataWarning, DivergenceError
+from downslope.errors import (
+    ConvergenceWarning,
+    DataError,
+    DataWarning,
+    DivergenceError,
+    OptionError,
+)
+from downslope.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from downslope.training import Model, load, train
 
 __version__ = "0.1.0"
+__all__ = [
+    "ConvergenceWarning",
+    "DataError",
+    "DataWarning",
+    "DivergenceError",
+    "Model",
+    "OptionError",
+    "load",
+    "train",
+]
+__getattr__ = lazy_names(__name__, {"training": ("Model", "load", "train")})
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -7,7 +7,7 @@ a kernel that takes a function as an argument misses the disk cache.
 import math
 from typing import Any
 
-from downslope.compiled import inner
+from downslope.compiled import inner, kernel
 
 SQUARED, LOGISTIC, MULTINOMIAL, POISSON, GAMMA, TWEEDIE, TWEEDIE_IDENTITY, HUBER, QUANTILE = range(
     9
@@ -144,3 +144,10 @@ def multinomial(label: int, scores: Any, slopes: Any, probabilities: Any, row: i
     if own == 1.0:
         return math.log1p(others)
     return math.log(own + others) + top - float(scores[label, row])
+
+
+@kernel
+def tabulate(loss: Any, targets: Any, scores: Any, out: Any) -> None:
+    """Fill the (3, rows) array `out` with each row's value, slope and curvature."""
+    for i in range(len(targets)):
+        out[0, i], out[1, i], out[2, i] = derivatives(loss, targets[i], scores[i])

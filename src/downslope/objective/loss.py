@@ -18,6 +18,7 @@ from downslope.objective.formulas import (
     SQUARED,
     TWEEDIE,
     TWEEDIE_IDENTITY,
+    tabulate,
 )
 
 Floats = NDArray[np.float64]
@@ -98,6 +99,17 @@ class Loss(NamedTuple):
     def can_separate(self) -> bool:
         """Whether the loss can keep falling as a score runs off to infinity."""
         return self.classifies or (self.has_log_link and self.shape < 2)
+
+    def derivatives(self, target: Floats, scores: Floats) -> Floats:
+        """Each row's value, slope and curvature, as (3, rows). Not for multinomial loss."""
+        out = np.empty((3, np.size(target)))
+        flat = (np.array(array, dtype=np.float64).ravel() for array in (target, scores))
+        tabulate(self, *flat, out)
+        return out
+
+    def values(self, target: Floats, scores: Floats) -> Floats:
+        """Each row's loss, for a loss with one score a row."""
+        return np.asarray(self.derivatives(target, scores)[0])
 
     def mean(self, scores: Floats) -> Floats:
         """What (rows, scores) predict. For two classes, the probability of the second."""

@@ -46,6 +46,7 @@ class Penalty:
             raise OptionError(f"l1_ratio must lie between 0 and 1, not {l1_ratio}.")
         l1, l2 = strength * l1_ratio * factors, strength * (1 - l1_ratio) * factors
         if spreads is not None:
+            spreads = np.where(spreads > 0, spreads, 1.0)
             l1, l2 = l1 * spreads, l2 * spreads**2
         return cls(l1, l2, bool(positive))
 

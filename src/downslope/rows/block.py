@@ -47,3 +47,18 @@ class Block:
     def n_columns(self) -> int:
         n_sparse = 0 if self.sparse is None else int(self.sparse.shape[1])
         return self.n_numbers + sum(self.levels) + n_sparse
+
+    def first_cell_beyond(self, limit: float) -> tuple[int, int, float] | None:
+        """The row, column and value of a cell that is NaN, or larger in size than `limit`."""
+        if self.numbers is not None:
+            step = max(1, 2**20 // max(1, self.n_numbers))
+            for top in range(0, self.n_rows, step):
+                part = self.numbers[top : top + step]
+                for row, column in np.argwhere(~(np.abs(part) <= np.float64(limit)))[:1]:
+                    return top + int(row), int(column), float(part[row, column])
+        if self.sparse is not None:
+            for entry in np.flatnonzero(~(np.abs(self.sparse.data) <= np.float64(limit)))[:1]:
+                row = self.sparse.indptr.searchsorted(entry, "right") - 1
+                column = self.n_numbers + sum(self.levels) + self.sparse.indices[entry]
+                return int(row), int(column), float(self.sparse.data[entry])
+        return None

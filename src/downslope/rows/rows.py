@@ -1,0 +1,151 @@
+"""Rows: what a solver may ask of the data, whatever its storage."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from downslope.objective.formulas import MULTINOMIAL
+from downslope.objective.loss import Floats, Loss
+from downslope.rows.passes import (
+    LOSS,
+    NO_CURVATURES,
+    SQUARED_SLOPE,
+    add_gradient,
+    new_scratch,
+    write_scores,
+)
+from downslope.rows.second_moments import diagonal
+from downslope.rows.select import Indices, spread_rows, take_columns, take_rows
+from downslope.rows.span import Span
+from downslope.rows.sweep import Sweeper
+
+_ROWS_FOR_CENTRE = 33
+# Of the mean square, what rounding can leave of a constant column's variance.
+ROUNDING = 1e-13
+# Sums of squares of larger cells could overflow.
+LARGEST_CELL = 1e140
+
+
+class Evaluation(NamedTuple):
+    """Weighted means over all rows, with one entry a score."""
+
+    losses: Floats
+    squared_slopes: Floats
+    gradient: Floats  # (scores, columns + 1), the intercept last
+
+
+class Rows(Sweeper):
+    """Blocks with the same columns, seen as one table. A row of weight 0 takes no part."""
+
+    def evaluate(self, loss: Loss, shift: Floats, parameters: Floats) -> Evaluation:
+        """One pass: the loss and gradient of scores (x − shift)·w + b + offset."""
+        n_scores = loss.n_scores
+
+        def add(span: Span, total: Floats) -> None:
+            sums, gradient = _parts(total, n_scores)
+            scratch = new_scratch(span, n_scores)
+            add_gradient(span, loss, shift, parameters, scratch, sums, gradient, NO_CURVATURES)
+
+        sums, gradient = _parts(self.mean(add, (2 * n_scores + parameters.size,)), n_scores)
+        return Evaluation(sums[LOSS], sums[SQUARED_SLOPE], gradient)
+
+    def movement(self, shift: Floats, directions: Floats) -> tuple[Floats, Floats]:
+        """How far each direction moves the rows' scores: the root mean square, and the most."""
+
+        def visit(span: Span) -> Floats:
+            moves = np.empty((span.stop - span.start, len(directions)))
+            bare = span._replace(offsets=span.offsets[:0])
+            write_scores(bare, shift, directions, np.empty(span.tile), moves)
+            weights = span.row_weights()
+            moves[weights == 0] = 0.0
+            return np.array((weights @ moves**2, np.abs(moves).max(axis=0)))
+
+        parts = np.array(list(self.each(visit)))
+        return np.sqrt(parts[:, 0].sum(axis=0) / self.total_weight), parts[:, 1].max(axis=0)
+
+    def first_unusable_cell(self) -> tuple[int, int, float] | None:
+        """The row, column and value of the first cell that is not a number of workable size."""
+        top = 0
+        for block in self.blocks:
+            if (found := block.first_cell_beyond(LARGEST_CELL)) is not None:
+                return top + found[0], *found[1:]
+            top += block.n_rows
+        return None
+
+    @cached_property
+    def centre(self) -> Floats:
+        """A typical value of each number column, to shift it by; 0 for codes and sparse columns.
+
+        The median of a few rows is one of the column's own values, so a constant column becomes
+        exactly 0, and it lies in the bulk, so an outlier costs the other rows no digits.
+        """
+        centre = np.zeros(self.n_columns)
+        if self.n_numbers:
+            picked = spread_rows(self.blocks, _ROWS_FOR_CENTRE)
+            parts = [
+                block.numbers[rows]
+                for block, rows in zip(self.blocks, picked, strict=True)
+                if block.numbers is not None
+            ]
+            few = np.sort(np.concatenate(parts), axis=0)
+            centre[: self.n_numbers] = few[len(few) // 2]
+        return centre
+
+    def moments(self) -> tuple[Floats, Floats]:
+        """Each column's weighted mean and variance."""
+        means, squares = diagonal(self, self.centre)[0, :, :-1]
+        with np.errstate(over="ignore", invalid="ignore"):
+            variances = squares - means**2
+            return self.centre + means, np.where(variances < ROUNDING * squares, 0.0, variances)
+
+    def mean_target(self, loss: Loss) -> Floats:
+        """Each target's weighted mean, or for multinomial loss each class's share."""
+        total = np.zeros(loss.n_scores)
+        for block in self.blocks:
+            target, weights = np.asarray(block.target), block.weights
+            if loss.kind == MULTINOMIAL:
+                total += np.bincount(target.astype(np.intp), weights, loss.n_scores)
+            else:
+                total += target.sum(axis=0) if weights is None else weights @ target
+        return total / self.total_weight
+
+    def mean_offset(self, loss: Loss) -> float:
+        """The one offset that would give the same mean prediction."""
+        if all(block.offsets is None for block in self.blocks):
+            return 0.0
+
+        def add(span: Span, total: Floats) -> None:
+            offsets = span.offsets[span.start : span.stop]
+            total += span.row_weights() @ (np.exp(offsets) if loss.has_log_link else offsets)
+
+        mean = float(self.mean(add, (1,))[0])
+        return float(np.log(max(mean, 1e-300))) if loss.has_log_link else mean
+
+    @cached_property
+    def scattered_per_row(self) -> float:
+        """How many codes and sparse entries the average row holds."""
+        stored = sum(block.sparse.nnz for block in self.blocks if block.sparse is not None)
+        return float(len(self.blocks[0].levels) + stored / self.n_rows)
+
+    def sample(self, count: int) -> Rows:
+        """About `count` rows of equal weight that stand for all. The same call picks the same."""
+        picked = spread_rows(self.blocks, count)
+        return Rows([take_rows(self.blocks, picked, self.n_threads)], self.n_threads)
+
+    def of_columns(self, columns: Indices) -> Rows:
+        """A copy of these columns, which must be in rising order."""
+        blocks = [take_columns(block, columns, self.n_threads) for block in self.blocks]
+        return Rows(blocks, self.n_threads)
+
+    def of_target(self, index: int) -> Rows:
+        """The same rows with one of their several targets."""
+        blocks = [replace(b, target=np.asarray(b.target)[:, index].copy()) for b in self.blocks]
+        return Rows(blocks, self.n_threads)
+
+
+def _parts(total: Floats, n_scores: int) -> tuple[Floats, Floats]:
+    return total[: 2 * n_scores].reshape(2, -1), total[2 * n_scores :].reshape(n_scores, -1)

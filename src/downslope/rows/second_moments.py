@@ -1,0 +1,167 @@
+"""Sweeps for Σ h·x·xᵀ, where x is (shifted columns, 1) and h is a weight a row.
+
+They give it whole, as its diagonal, or as a triangular factor, each divided by the rows' total
+weight. A `Weighting` gives several sets of h at once, and the results have one entry a set.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from downslope.compiled import kernel
+from downslope.objective.formulas import MULTINOMIAL, SQUARED
+from downslope.objective.loss import Floats, Loss
+from downslope.rows.expand import entry_scratch, full_tiles, number_tiles
+from downslope.rows.passes import add_gradient, new_scratch
+from downslope.rows.products import scattered_entries
+from downslope.rows.span import Span
+from downslope.rows.sweep import Sweeper
+
+Weighting = Callable[[Span], Floats]  # (sets, rows of the span), none negative
+
+
+def by_row_weight(span: Span) -> Floats:
+    return span.row_weights()[None]
+
+
+def by_curvature(loss: Loss, shift: Floats, parameters: Floats, *, pairs: bool = True) -> Weighting:
+    """Weigh each row by the loss's curvature at its score.
+
+    Multinomial curvature is a matrix a row. It comes as p_k·p_l for each pair of classes k < l,
+    or without `pairs` as p_k·(1 − p_k) for each class.
+    """
+
+    def weigh(span: Span) -> Floats:
+        if loss.kind == SQUARED:
+            return 2.0 * by_row_weight(span)
+        found = np.empty((loss.n_scores, span.stop - span.start))
+        scratch, sums = new_scratch(span, loss.n_scores), np.zeros((2, loss.n_scores))
+        add_gradient(span, loss, shift, parameters, scratch, sums, np.zeros_like(parameters), found)
+        if loss.kind != MULTINOMIAL:
+            return found
+        first, second = np.triu_indices(loss.n_scores, 1)
+        products = found[first] * found[second] if pairs else found * (1.0 - found)
+        return products * span.row_weights()
+
+    return weigh
+
+
+def gram(rows: Sweeper, shift: Floats, weigh: Weighting = by_row_weight, n_sets: int = 1) -> Floats:
+    """The (sets, columns + 1, columns + 1) matrices."""
+    size, n_numbers = rows.n_columns + 1, rows.n_numbers
+
+    def visit(span: Span, totals: Floats) -> None:
+        # A total lists the numbers, the 1, and then the scattered columns, whose rows are
+        # filled only as far as the diagonal.
+        for total, roots in zip(totals, np.sqrt(weigh(span)), strict=True):
+            for first, tile in number_tiles(span, shift, roots):
+                total[: n_numbers + 1, : n_numbers + 1] += tile.T @ tile
+                if not span.is_dense:
+                    _add_scattered_products(span, first, tile, *entry_scratch(size), total)
+
+    totals = rows.mean(visit, (n_sets, size, size))
+    if n_numbers == rows.n_columns:
+        return totals
+    totals = np.tril(totals) + np.tril(totals, -1).transpose(0, 2, 1)
+    order = np.r_[:n_numbers, n_numbers + 1 : size, n_numbers]
+    return totals[:, order][:, :, order]
+
+
+def diagonal(
+    rows: Sweeper, shift: Floats, weigh: Weighting = by_row_weight, n_sets: int = 1
+) -> Floats:
+    """(sets, 2, columns + 1): the matrices' last rows Σ h·x, and their diagonals Σ h·x²."""
+
+    def visit(span: Span, totals: Floats) -> None:
+        for total, weights in zip(totals, weigh(span), strict=True):
+            total[:, -1] += weights.sum()
+            if span.n_numbers:
+                _add_number_moments(
+                    span.by_row, span.by_column, span.start, shift, weights.copy(), total
+                )
+            if not span.is_dense:
+                _add_scattered_moments(span, weights.copy(), *entry_scratch(len(shift)), total)
+
+    return rows.mean(visit, (n_sets, 2, rows.n_columns + 1))
+
+
+def triangular_factor(rows: Sweeper, shift: Floats, weigh: Weighting = by_row_weight) -> Floats:
+    """R with RᵀR the first set's matrix, but with the 1 first, by Householder QR of the rows.
+
+    It keeps twice the digits that the matrix itself does, and costs several times as much.
+    """
+
+    def merge(upper: Floats, lower: Floats) -> Floats:
+        return np.linalg.qr(np.vstack((upper, lower)), mode="r")
+
+    nothing = np.zeros((rows.n_columns + 1,) * 2)
+
+    def visit(span: Span) -> Floats:
+        tiles = full_tiles(span, shift, np.sqrt(weigh(span)[0] / rows.total_weight))
+        return reduce(merge, (np.roll(tile, 1, axis=1) for _, tile in tiles), nothing)
+
+    return reduce(merge, rows.each(visit))
+
+
+def written_out(rows: Sweeper, shift: Floats, weigh: Weighting = by_row_weight) -> Floats:
+    """The rows √h·x themselves: the smallest factor when columns outnumber rows."""
+    out = np.empty((rows.n_rows, rows.n_columns + 1))
+    top = 0
+    for span in rows.spans:
+        for _, tile in full_tiles(span, shift, np.sqrt(weigh(span)[0] / rows.total_weight)):
+            out[top : top + len(tile)] = tile
+            top += len(tile)
+    return out
+
+
+@kernel
+def _add_scattered_products(
+    span: Any, first: int, tile: Any, columns: Any, values: Any, total: Any
+) -> None:
+    width = tile.shape[1]
+    for i in range(len(tile)):
+        root = tile[i, width - 1]
+        count = scattered_entries(span, first + i, columns, values) if root else 0
+        for a in range(count):
+            out, value = total[columns[a] + 1], values[a] * root
+            for j in range(width):
+                out[j] += value * tile[i, j]
+            # Entries come in the order of their columns, so these are left of the diagonal.
+            for b in range(a + 1):
+                out[columns[b] + np.uint32(1)] += value * root * values[b]
+
+
+@kernel
+def _add_number_moments(
+    by_row: Any, by_column: Any, first: int, shift: Any, weights: Any, total: Any
+) -> None:
+    sums, squares = total[0], total[1]
+    if by_row is not None:
+        for i in range(len(weights)):
+            row, weight = by_row[first + i], weights[i]
+            for j in range(len(row)):
+                weighted = weight * (row[j] - shift[j])
+                sums[j] += weighted
+                squares[j] += weighted * (row[j] - shift[j])
+    if by_column is not None:
+        for j in range(len(by_column)):
+            column, own_sum, own_squares = by_column[j, first:], 0.0, 0.0
+            for i in range(len(weights)):
+                weighted = weights[i] * (column[i] - shift[j])
+                own_sum += weighted
+                own_squares += weighted * (column[i] - shift[j])
+            sums[j] += own_sum
+            squares[j] += own_squares
+
+
+@kernel
+def _add_scattered_moments(span: Any, weights: Any, columns: Any, values: Any, total: Any) -> None:
+    for i in range(len(weights)):
+        for entry in range(scattered_entries(span, span.start + i, columns, values)):
+            weighted = weights[i] * values[entry]
+            total[0, columns[entry]] += weighted
+            total[1, columns[entry]] += weighted * values[entry]

@@ -1,0 +1,102 @@
+"""Columns that leave the optimum undecided: constant ones, and combinations of others.
+
+Rank is judged on centred, scaled columns, so that a column in small units is never lost.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from downslope.objective.loss import Floats
+from downslope.rows.rows import ROUNDING
+from downslope.rows.second_moments import triangular_factor
+from downslope.solvers.problem import Problem
+
+Mask = NDArray[np.bool_]
+
+EPSILON = float(np.finfo(np.float64).eps)
+# A Gram matrix cannot be trusted along directions with eigenvalues below this share of its largest.
+WEAK = 1e-10
+# A unit combination of scaled columns that is shorter than this counts as zero.
+NULL = 1e-12
+
+
+@dataclass(frozen=True)
+class Dependence:
+    """What no data can decide.
+
+    Attributes:
+        constant: Which columns never vary. Their coefficients stay at 0.
+        null: (columns + 1, count) directions along which neither scores nor penalty change.
+    """
+
+    constant: Mask
+    null: Floats
+
+    @classmethod
+    def none(cls, n_columns: int) -> Dependence:
+        return cls(np.zeros(n_columns, dtype=bool), np.empty((n_columns + 1, 0)))
+
+    @property
+    def dependent(self) -> Mask:
+        return np.asarray(self.null[:-1].any(axis=1))
+
+    def shortest(self, parameters: Floats) -> Floats:
+        """The parameters with the same scores whose coefficients have the least norm."""
+        if not self.null.size:
+            return parameters
+        amounts = np.linalg.lstsq(self.null[:-1], parameters[:, :-1].T, rcond=EPSILON)[0]
+        return np.asarray(parameters - (self.null @ amounts).T)
+
+
+def centred(problem: Problem, sums: Floats, squares: Floats) -> tuple[Floats, Floats]:
+    """Columns' means and centred squares, from the last row and diagonal of Σ h·x·xᵀ.
+
+    The centred square is 0 for a column whose variation is no more than rounding. Without an
+    intercept nothing is centred.
+    """
+    total, sums, squares = sums[..., -1:], sums[..., :-1], squares[..., :-1]
+    if not problem.fit_intercept:
+        return np.zeros_like(sums), squares
+    means = sums / np.maximum(total, np.finfo(np.float64).tiny)
+    spread = squares - means * sums
+    rounding = ROUNDING * squares + total * (EPSILON * problem.shift) ** 2
+    return means, np.where(spread > rounding, spread, 0.0)
+
+
+def find_dependence(problem: Problem, gram: Floats) -> Dependence:
+    """`gram` is the rows' own, weighted by row weights alone."""
+    means, spread = centred(problem, gram[-1], gram.diagonal())
+    free = np.flatnonzero((spread > 0) & (problem.penalty.l2 == 0))
+    if len(free) < 2:
+        return Dependence(spread == 0, np.empty((len(gram), 0)))
+    scale = np.sqrt(spread[free])
+    # Storing a column far from 0 rounds it, and what was exactly dependent is then only nearly so.
+    rounding = EPSILON * np.abs(problem.shift + means)[free] / scale
+
+    def tolerance(vectors: Floats) -> Floats:
+        return np.asarray(NULL + np.sqrt(rounding**2 @ vectors**2))
+
+    def directions(vectors: Floats) -> Floats:
+        null = np.zeros((len(gram), vectors.shape[1]))
+        null[free] = vectors / scale[:, None]
+        null[-1] = -means @ null[:-1]
+        return null
+
+    covariance = gram[np.ix_(free, free)] - np.outer(means[free], gram[-1, free])
+    values, vectors = np.linalg.eigh(covariance / scale / scale[:, None])
+    weak = vectors[:, values < WEAK * values[-1]]
+    if weak.size:
+        lengths, _ = problem.rows.movement(problem.shift, directions(weak).T.copy())
+        if (lengths > tolerance(weak)).any():
+            # Some are weak but real. Only a factor of the rows themselves can tell which.
+            factor = triangular_factor(problem.rows, problem.shift)
+            columns = factor[int(problem.fit_intercept) :, free + 1] / scale
+            _, lengths, rotation = np.linalg.svd(columns, full_matrices=False)
+            weak = rotation.T[:, lengths <= tolerance(rotation.T)]
+        # Rounding leaves traces of unrelated columns, which a small unit would magnify.
+        weak[np.linalg.norm(weak, axis=1) < 100 * tolerance(weak).max(initial=0.0)] = 0.0
+    return Dependence(spread == 0, directions(weak))

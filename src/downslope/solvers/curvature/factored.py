@@ -1,0 +1,140 @@
+"""The whole Hessian, and Newton steps through its triangular factor."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from downslope.objective.formulas import MULTINOMIAL, SQUARED
+from downslope.objective.loss import Floats
+from downslope.rows.second_moments import by_curvature, gram, triangular_factor
+from downslope.solvers.curvature.dependence import WEAK, Dependence, centred, find_dependence
+from downslope.solvers.problem import Problem
+
+# Takes a gradient to the step that would undo it: H⁻¹g.
+Inverse = Callable[[Floats], Floats]
+
+# The most parameters whose Hessian is formed: 200 MB, and a second to factorise.
+MOST_PARAMETERS = 5000
+# With a reciprocal condition below this, a Cholesky factor gives steps with no correct digit.
+_USABLE = 1e-13
+
+
+class Factor(NamedTuple):
+    """RᵀR = S·H·S. A parameter whose `scale` is 0 is held where it is."""
+
+    upper: Floats
+    scale: Floats
+    reciprocal_condition: float
+
+    def __call__(self, gradient: Floats) -> Floats:
+        """H⁻¹g, for each target if they share the factor."""
+        scaled = gradient.reshape(-1, len(self.scale)) * self.scale
+        solved: Floats = lapack.dpotrs(self.upper, scaled.T)[0].T * self.scale
+        return solved.reshape(gradient.shape)
+
+
+def loss_hessian(problem: Problem, parameters: Floats, *, coupled: bool = True) -> Floats:
+    """The loss's Hessian as (sets, size, size).
+
+    There is one set, except for multinomial loss when not `coupled`: then each class has its own
+    block. Coupled, the parameters are flattened class by class.
+    """
+    n_scores, width = problem.shape
+    weigh = by_curvature(problem.loss, problem.shift, parameters, pairs=coupled)
+    several = problem.loss.kind == MULTINOMIAL
+    n_sets = (n_scores * (n_scores - 1) // 2 if coupled else n_scores) if several else 1
+    grams = gram(problem.rows, problem.shift, weigh, n_sets)
+    if not np.isfinite(grams.trace(axis1=1, axis2=2).sum()):
+        problem.refuse_overflow()
+    if not (several and coupled):
+        return grams
+    # Block (k, l) is −Σ p_k·p_l·x·xᵀ, and each row of blocks sums to 0.
+    hessian = np.zeros((n_scores, width, n_scores, width))
+    for pair, k, other in zip(grams, *np.triu_indices(n_scores, 1), strict=True):
+        hessian[k, :, other] = hessian[other, :, k] = -pair
+        hessian[k, :, k] += pair
+        hessian[other, :, other] += pair
+    return hessian.reshape(1, n_scores * width, -1)
+
+
+class Factoriser:
+    """Factorises one problem's Hessians. It looks for dependent columns once, if there is cause."""
+
+    def __init__(self) -> None:
+        self.dependence: Dependence | None = None
+
+    def __call__(self, problem: Problem, parameters: Floats, hessian: Floats) -> Factor:
+        """Factorise one set from `loss_hessian`, with the L2 penalty added."""
+        width = problem.shape[1]
+        if self.dependence is None:
+            own = hessian[:width, :width]
+            if centred(problem, own[-1], own.diagonal())[1].all():
+                factor = _cholesky(problem, hessian, None)
+                if factor.reciprocal_condition > WEAK:
+                    return factor
+            is_gram = problem.loss.kind == SQUARED
+            plain = 0.5 * hessian if is_gram else gram(problem.rows, problem.shift)[0]
+            self.dependence = find_dependence(problem, plain)
+        factor = _cholesky(problem, hessian, self.dependence)
+        if factor.reciprocal_condition > _USABLE:
+            return factor
+        if problem.loss.kind != MULTINOMIAL:
+            return _from_rows(problem, parameters, factor.scale, self.dependence)
+        damping = _USABLE
+        while not factor.reciprocal_condition > 0 and damping < 1:
+            factor = _cholesky(problem, hessian, self.dependence, damping)
+            damping *= 100
+        return factor
+
+
+def _cholesky(
+    problem: Problem, hessian: Floats, dependence: Dependence | None, damping: float = 0.0
+) -> Factor:
+    width = problem.shape[1]
+    n_classes = len(hessian) // width
+    diagonal = hessian.diagonal().reshape(n_classes, width).copy()
+    diagonal[:, :-1] += problem.penalty.l2
+    if not problem.fit_intercept:
+        diagonal[:, -1] = 0.0
+    if dependence is not None:
+        diagonal[:, :-1][:, dependence.constant] = 0.0
+    # All classes share one scale, so that the terms added below mean the same for each.
+    typical = diagonal.sum(axis=0) / n_classes
+    moving = typical > 0
+    own_scale = moving / np.sqrt(typical + ~moving)
+    scale = own_scale if n_classes == 1 else np.tile(own_scale, n_classes)
+    matrix = hessian * scale
+    matrix *= scale[:, None]
+    matrix.flat[:: len(matrix) + 1] = (diagonal * own_scale**2 + ~moving + damping).ravel()
+    # Curvature along directions that change no score makes the matrix invertible, and changes no
+    # step, because the gradient has no part along them.
+    blocks = matrix.reshape(n_classes, width, n_classes, width)
+    if n_classes > 1:
+        blocks[:, np.arange(width), :, np.arange(width)] += 1.0 / n_classes
+    if dependence is not None and dependence.null.size:
+        null = _scaled_null(dependence, own_scale)
+        blocks[np.arange(n_classes), :, np.arange(n_classes)] += null @ null.T
+    norm = lapack.dlange("1", matrix.T)
+    upper, failed = lapack.dpotrf(matrix.T, overwrite_a=True)
+    return Factor(upper, scale, 0.0 if failed else float(lapack.dpocon(upper, norm)[0]))
+
+
+def _from_rows(problem: Problem, parameters: Floats, scale: Floats, found: Dependence) -> Factor:
+    """The same factor by QR, which loses half as many digits to ill-conditioning."""
+    weigh = by_curvature(problem.loss, problem.shift, parameters)
+    from_loss = np.roll(triangular_factor(problem.rows, problem.shift, weigh), -1, axis=1) * scale
+    from_penalty = np.sqrt(np.append(problem.penalty.l2, 0.0)) * scale
+    stacked = np.vstack(
+        (from_loss, np.diag(from_penalty + (scale == 0) + 1e-17), _scaled_null(found, scale).T)
+    )
+    upper = np.asfortranarray(np.linalg.qr(stacked, mode="r"))
+    return Factor(upper, scale, float(lapack.dtrcon(upper)[0]) ** 2)
+
+
+def _scaled_null(dependence: Dependence, scale: Floats) -> Floats:
+    moving = scale[:, None] > 0
+    return np.linalg.qr(dependence.null * moving / (scale[:, None] + ~moving))[0]

@@ -1,0 +1,56 @@
+"""Which solver a fit goes to, and which pairings are refused."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from downslope.errors import DataError, OptionError
+from downslope.objective.formulas import SQUARED
+from downslope.objective.loss import Loss
+from downslope.rows.threads import serial_blas
+from downslope.solvers.normal import solve_normal
+from downslope.solvers.options import Descent
+from downslope.solvers.problem import Problem
+from downslope.solvers.result import Result, Status
+from downslope.solvers.tuned.auto import solve_auto
+from downslope.solvers.tuned.ladder import Ladder
+
+# Up to this much work a pass (a million cells), full precision costs a few milliseconds.
+_SMALL = 2**20
+
+
+def check_pairing(descent: Descent, loss: Loss, smooth_penalty: bool) -> None:
+    """Refuse a solver that cannot minimise this objective. It needs no data."""
+    if descent.solver == "normal" and loss.kind != SQUARED:
+        raise OptionError(
+            f"Solver 'normal' is the closed form of least squares, and {loss.name} loss has none. "
+            "Use solver 'auto'."
+        )
+    if descent.solver == "normal" and not smooth_penalty:
+        raise OptionError(
+            "Solver 'normal' is the closed form of least squares, and there is none with an L1 "
+            "penalty or positive coefficients. Use solver 'auto'."
+        )
+
+
+def solve(
+    problem: Problem, descent: Descent, start: Result | None = None, *, polish: bool = False
+) -> Result:
+    """Minimise the problem's objective, from an earlier result if one is given.
+
+    `polish` asks "auto" and "normal" for full precision, which small problems get anyway.
+    """
+    check_pairing(descent, problem.loss, problem.penalty.is_smooth)
+    polish = polish or not descent.tol or problem.rows.work * problem.loss.n_scores <= _SMALL
+    # Solvers try steps that may overflow, and test for it themselves.
+    with serial_blas, np.errstate(over="ignore", invalid="ignore", under="ignore"):
+        if descent.solver == "normal":
+            result = solve_normal(Ladder(problem), polish=polish)
+        else:
+            result = solve_auto(problem, descent, start, polish=polish)
+    finite = np.isfinite(result.coef).all() and np.isfinite(result.intercept).all()
+    if not finite and result.status is not Status.DIVERGED:
+        raise DataError(
+            "The coefficients overflow: the columns' units are too small for the target's."
+        )
+    return result

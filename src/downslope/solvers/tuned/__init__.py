@@ -1,0 +1,1 @@
+"""The solver called "auto": descent in coordinates learned from the data."""

@@ -1,0 +1,73 @@
+"""The solver "auto": the quickest sure way to the optimum, for each kind of problem."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from downslope.objective.formulas import HUBER, QUANTILE, SQUARED
+from downslope.objective.loss import Loss
+from downslope.solvers.normal import solve_normal
+from downslope.solvers.options import Descent
+from downslope.solvers.problem import Problem
+from downslope.solvers.result import Result
+from downslope.solvers.tuned.huber import minimise_huber
+from downslope.solvers.tuned.ladder import Ladder
+from downslope.solvers.tuned.minimise import minimise
+from downslope.solvers.tuned.quantile import minimise_quantile
+from downslope.solvers.tuned.run import Goal, Log
+
+_MOST_EPOCHS = 10_000
+_PROMISED_GAP = 1e-7
+# A Hessian that costs more passes than this is worth avoiding, even for least squares.
+_CHEAP_HESSIAN = 3.5
+
+
+def solve_auto(problem: Problem, descent: Descent, start: Result | None, *, polish: bool) -> Result:
+    loss = problem.loss
+    if loss.kind == SQUARED and problem.penalty.is_smooth:
+        ladder = Ladder(problem)
+        top = ladder.rungs[-1]
+        shared = loss.n_scores > 1 and top.cost < 30 * loss.n_scores
+        if top.is_exact and (
+            polish or shared or top.cost < _CHEAP_HESSIAN or ladder.rungs == [top]
+        ):
+            return solve_normal(ladder, polish=polish)
+    if loss.kind == SQUARED and loss.n_scores > 1:
+        return _each_target(problem, descent, start, polish=polish)
+
+    goal = Goal(descent.tol or _PROMISED_GAP, polish)
+    log = Log(descent.max_iter or _MOST_EPOCHS)
+    parameters = None if start is None else problem.from_user(start.coef, start.intercept)
+    if parameters is not None and problem.penalty.positive:
+        parameters[:, :-1] = parameters[:, :-1].clip(min=0.0)
+    if loss.kind == HUBER:
+        problem = replace(problem, loss=loss._replace(scale=(start or problem).loss.scale or 1.0))
+        problem, run = minimise_huber(problem, goal, log, parameters)
+    elif loss.kind == QUANTILE:
+        run = minimise_quantile(problem, goal, log, parameters)
+    else:
+        run = minimise(problem, goal, log, parameters)
+    return run.result(problem, log)
+
+
+def _each_target(
+    problem: Problem, descent: Descent, start: Result | None, *, polish: bool
+) -> Result:
+    """Fit targets one by one. The status and history are those of the one that fared worst."""
+    results = []
+    for k in range(problem.loss.n_scores):
+        single = replace(problem, rows=problem.rows.of_target(k), loss=Loss.squared())
+        own = start and replace(
+            start, coef=start.coef[k : k + 1], intercept=start.intercept[k : k + 1]
+        )
+        results.append(solve_auto(single, descent, own, polish=polish))
+    worst = max(results, key=lambda result: (not result.converged, result.n_iter))
+    return replace(
+        worst,
+        coef=np.vstack([result.coef for result in results]),
+        intercept=np.hstack([result.intercept for result in results]),
+        loss=problem.loss,
+        history=replace(worst.history, coef=None, intercept=None),
+    )

@@ -1,0 +1,193 @@
+"""The loop at the heart of the tuned solver.
+
+    step = −H⁻¹·gradient, with H the best curvature that has been worth learning so far
+
+Each epoch is one pass over all rows. The loop stops on the decrease that the step predicts,
+which estimates the distance to the optimum, and never because the loss has stopped moving.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from downslope.objective.loss import Floats
+from downslope.solvers.problem import GAP_FLOOR, Point
+from downslope.solvers.result import Status
+from downslope.solvers.tuned.ladder import Form, Ladder, Rung
+from downslope.solvers.tuned.line_search import NOISE, search
+from downslope.solvers.tuned.proximal import ProximalNewton
+from downslope.solvers.tuned.quasi_newton import QuasiNewton
+from downslope.solvers.tuned.run import FULL_PRECISION, Goal, Log, Run, where
+
+# Newton's method squares the gap near a finite optimum. If it still only shrinks the gap by a
+# steady factor at this depth, the optimum is at infinity.
+_SEPARATION_GAP = 1e-13
+_STEADY = 0.1
+# The logistic and log-link losses are close to quadratic while no score moves further than this.
+_QUADRATIC_REACH = 0.1
+_MOST_IDLE_EPOCHS = 6
+
+
+@dataclass
+class _Guide:
+    """The curvature in use, and the record of the epochs since it was learned."""
+
+    level: int
+    rung: Rung
+    model: QuasiNewton | ProximalNewton
+    value_when_built: float
+    gains: list[float] = field(default_factory=list)  # What was left to gain, before each epoch.
+
+    @property
+    def is_newton(self) -> bool:
+        return self.rung.is_exact and not self.gains
+
+
+class Descender:
+    """Descends on `ladder.problem` until `goal` is met, adding its epochs to `log`."""
+
+    def __init__(self, ladder: Ladder, goal: Goal, log: Log, *, always_newton: bool = False):
+        self.ladder, self.problem, self.goal, self.log = ladder, ladder.problem, goal, log
+        self.always_newton = always_newton
+        self.top = len(ladder.rungs) - 1
+        self.can_be_exact = ladder.rungs[-1].is_exact
+        self.finest_gap = goal.gap
+        if goal.polish:
+            self.finest_gap = min(goal.gap, FULL_PRECISION if self.can_be_exact else 1e-13)
+        self.values: list[float] = []
+
+    def run(self, point: Point) -> Run:
+        guide = self._learn(0, point)
+        last_gain = least_gain = math.inf
+        idle = 0
+        while True:
+            step, gain = self._propose(guide, point)
+            if (level := self._better_level(guide, point, gain)) is not None:
+                guide = self._learn(level, point, guide)
+                step, gain = self._propose(guide, point)
+            gap = self._gap(point, gain)
+            if gap <= self.goal.gap:
+                run = self._finish(guide, point, step, gain, shrinking=gain <= _STEADY * last_gain)
+                if run is not None:
+                    return run
+            if self.log.is_full:
+                return self._end(point, gap, Status.OUT_OF_EPOCHS)
+            found = search(self.problem, point, step) if idle < _MOST_IDLE_EPOCHS else None
+            if found is None:
+                if gap > self.goal.gap and (guide.gains or guide.level < self.top):
+                    guide = self._learn(guide.level + 1, point)
+                    continue
+                at_rounding = gain <= self.problem.resolution(point.parameters)
+                return self._end(point, 0.0 if at_rounding else gap, Status.STALLED)
+            after, share = found
+            self.log.add(self.problem, point, share)
+            self.values.append(point.value)
+            guide.model.learn(point, after)
+            guide.gains.append(gain)
+            helped = point.value - after.value > NOISE * abs(point.value) or gain < 0.9 * least_gain
+            idle = 0 if helped else idle + 1
+            point, last_gain, least_gain = after, gain, min(gain, least_gain)
+
+    def _learn(self, level: int, point: Point, old: _Guide | None = None) -> _Guide:
+        level = min(level, self.top)
+        while (model := self.ladder.build(self.ladder.rungs[level], point.parameters)) is None:
+            level += 1
+        rung = self.ladder.rungs[level]
+        # A rough inverse leans on its corrections, which stay true when it is replaced.
+        if rung.is_rough and isinstance(model, QuasiNewton) and old is not None:
+            model.pairs = getattr(old.model, "pairs", model.pairs)
+        return _Guide(level, rung, model, point.value)
+
+    def _propose(self, guide: _Guide, point: Point) -> tuple[Floats, float]:
+        """The next step, and a cautious estimate of all that is left to gain."""
+        step, predicted = guide.model.propose(point)
+        rung, penalty = guide.rung, self.problem.penalty
+        if not rung.is_rough:
+            is_stale = rung.is_exact and bool(guide.gains)
+            return step, abs(predicted) * (4.0 if is_stale else self.ladder.slack(rung))
+        # A rough model cannot see shallow directions. What recent epochs gained shows them.
+        window = max(2, len(self.values) // 4)
+        recent = self.values[-window] - point.value if len(self.values) >= window else math.inf
+        gain = max(30.0 * abs(predicted), recent) if predicted else 0.0
+        if rung.form is Form.DIAGONAL and penalty.is_smooth and penalty.l2.all():
+            assert self.ladder.diagonal is not None
+            bound = self.ladder.diagonal.most_to_gain(point.gradient, penalty.l2)
+            gain = bound if guide.level < self.top else min(bound, gain)
+        return step, gain
+
+    def _gap(self, point: Point, gain: float) -> float:
+        return gain / max(point.value, self.goal.floor, 1e-300)
+
+    def _better_level(self, guide: _Guide, point: Point, gain: float) -> int | None:
+        """The rung worth learning now, if any."""
+        spent = len(guide.gains)
+        if not spent:
+            return None
+        if self.always_newton:
+            return self.top
+        gap = self._gap(point, gain)
+        if gap <= self.finest_gap:
+            return None
+        has_moved = point.value < 0.8 * guide.value_when_built
+        if guide.rung.is_rough and has_moved and spent >= guide.rung.cost:
+            return guide.level
+        if guide.rung.is_rough and (guide.level == self.top or spent < 4):
+            return None
+        recent = min(spent, 3)
+        rate = (gain / max(guide.gains[-recent], 1e-300)) ** (1 / recent)
+        to_go = math.inf
+        if rate < 1:
+            to_go = math.log(max(self.finest_gap, FULL_PRECISION) / gap) / math.log(rate + 1e-300)
+        level = min(guide.level + 1, self.top)
+        cost = self.ladder.rungs[level].cost
+        return level if to_go > cost + 2 and spent >= cost / 5 - 1 else None
+
+    def _finish(
+        self, guide: _Guide, point: Point, step: Floats, gain: float, *, shrinking: bool
+    ) -> Run | None:
+        """The gap looks small enough. End the run, unless there is cause to go on."""
+        gap = self._gap(point, gain)
+        if self.goal.polish and gap > self.finest_gap:
+            # One more Newton step squares the gap, and so needs no pass to check it.
+            squared = guide.is_newton and gap**2 <= 0.01 * FULL_PRECISION
+            if not squared and (shrinking or not guide.is_newton):
+                return None
+        if not (self.goal.polish and shrinking) and self._leaves_quadratic(guide, step):
+            if self.can_be_exact:
+                self.always_newton = True
+                if not guide.is_newton or gain > _SEPARATION_GAP * self.goal.floor / GAP_FLOOR:
+                    return None
+            if not (shrinking and self.can_be_exact) and (columns := self._running_off(step)):
+                run = self._end(point, gap, Status.SEPARATED)
+                return run._replace(status=Status.SEPARATED, separating=columns)
+        elif guide.is_newton:
+            self.log.add(self.problem, point, 1.0)
+            return self._end(point, gap, Status.CONVERGED, point.parameters + step)
+        return self._end(point, gap, Status.CONVERGED)
+
+    def _leaves_quadratic(self, guide: _Guide, step: Floats) -> bool:
+        """Whether the step moves some row so far that its predicted gain cannot be believed."""
+        if not self.problem.loss.can_separate or guide.rung.sampled:
+            return False
+        _, reach = self.problem.rows.movement(self.problem.shift, step)
+        return bool(reach.max() > _QUADRATIC_REACH)
+
+    def _running_off(self, step: Floats) -> tuple[int, ...]:
+        """The unpenalised columns that carry the step."""
+        if not self.problem.penalty.free.any():
+            return ()
+        sizes = np.abs(step[:, :-1]).max(axis=0) * np.sqrt(self.problem.rows.moments()[1])
+        return where((sizes > 0.02 * sizes.max()) & self.problem.penalty.free)
+
+    def _end(
+        self, point: Point, gap: float, unless_met: Status, parameters: Floats | None = None
+    ) -> Run:
+        if not self.log.epochs:
+            self.log.add(self.problem, point, 0.0)
+        status = Status.CONVERGED if gap <= self.goal.gap else unless_met
+        parameters = self.ladder.shortest(point.parameters if parameters is None else parameters)
+        ladder = self.ladder
+        return Run(parameters, point, status, gap, where(ladder.constant), where(ladder.dependent))

@@ -1,0 +1,194 @@
+"""Which curvature to learn next. Better ones save passes, but cost passes to learn.
+
+The rungs run from cheap to exact. A descent starts on the lowest and climbs when the passes that
+it still expects to need would cost more than the next rung does.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from downslope.objective.formulas import MULTINOMIAL, QUANTILE
+from downslope.objective.loss import Floats
+from downslope.solvers.curvature.dependence import Mask
+from downslope.solvers.curvature.factored import (
+    MOST_PARAMETERS,
+    Factoriser,
+    Inverse,
+    loss_hessian,
+)
+from downslope.solvers.curvature.wide import Diagonal, RowSpace
+from downslope.solvers.problem import Problem
+from downslope.solvers.tuned.proximal import ProximalNewton
+from downslope.solvers.tuned.quasi_newton import OrthantWise, QuasiNewton
+
+# Work is counted in dense cells read by a pass. These are rough, and decide only speed.
+_CALL_WORK = 1e5
+_WORTH_A_SAMPLE = 4e6
+_SAMPLE_SHARE = 16
+_SAMPLED_ROWS_PER_COLUMN = 60
+
+
+class Form(Enum):
+    DIAGONAL = auto()
+    PER_CLASS = auto()  # Multinomial: each class's own block of the Hessian.
+    ROW_SPACE = auto()
+    WHOLE = auto()
+
+
+class Rung(NamedTuple):
+    form: Form
+    sampled: bool
+    cost: float  # In passes.
+
+    @property
+    def is_exact(self) -> bool:
+        return not self.sampled and self.form in (Form.WHOLE, Form.ROW_SPACE)
+
+    @property
+    def is_rough(self) -> bool:
+        """Whether it ignores how some parameters interact."""
+        return self.form in (Form.DIAGONAL, Form.PER_CLASS)
+
+
+@dataclass
+class Ladder:
+    """The rungs for one problem, and what climbing them has shown about its columns."""
+
+    problem: Problem
+    even: bool = False  # See `Diagonal`.
+    may_sample: bool = True
+
+    def __post_init__(self) -> None:
+        rows = self.problem.rows
+        self.factorise = Factoriser()
+        self.constant: Mask = np.zeros(rows.n_columns, dtype=bool)
+        self.row_space: RowSpace | None = None
+        self.diagonal: Diagonal | None = None
+        wanted = max(rows.n_rows // _SAMPLE_SHARE, _SAMPLED_ROWS_PER_COLUMN * rows.n_columns)
+        # A quantile's curvature lies in a few rows, which a sample would miss.
+        useful = (
+            self.may_sample and rows.work > _WORTH_A_SAMPLE and self.problem.loss.kind != QUANTILE
+        )
+        self.sample_size = wanted if useful and 4 * wanted <= rows.n_rows else 0
+        self.rungs = self._plan()
+
+    @cached_property
+    def sample(self) -> Problem:
+        return replace(self.problem, rows=self.problem.rows.sample(self.sample_size))
+
+    def slack(self, rung: Rung) -> float:
+        """How many times a sample can overstate the curvature: as often as it counts each row."""
+        return self.problem.rows.n_rows / self.sample_size if rung.sampled else 1.0
+
+    def build(self, rung: Rung, parameters: Floats) -> QuasiNewton | ProximalNewton | None:
+        """The rung's source of steps at these parameters; None if the sample proves too poor."""
+        problem = self.sample if rung.sampled else self.problem
+        if rung.form is Form.DIAGONAL:
+            self.diagonal = diagonal = Diagonal(problem, parameters, even=self.even)
+            self.constant = diagonal.constant
+            if not problem.penalty.is_smooth:
+                return OrthantWise(problem, diagonal)
+            return QuasiNewton(_balanced(problem, diagonal), rescale=True)
+        if rung.form is Form.ROW_SPACE:
+            self.row_space = RowSpace(problem, parameters)
+            self.constant = self.row_space.constant
+            return QuasiNewton(self.row_space)
+        hessians = loss_hessian(problem, parameters, coupled=rung.form is Form.WHOLE)
+        if not problem.penalty.is_smooth:
+            model = ProximalNewton(problem, hessians[0])
+            self.constant = model.constant
+            return None if rung.sampled and model.constant.any() else model
+        factorise = Factoriser() if rung.sampled else self.factorise
+        factors = [factorise(problem, parameters, hessian) for hessian in hessians]
+        if factorise.dependence is not None:
+            if rung.sampled:
+                return None
+            self.constant = factorise.dependence.constant
+        if rung.form is Form.WHOLE:
+            return QuasiNewton(factors[0])
+        return QuasiNewton(_balanced(problem, _each_class(factors)), rescale=True)
+
+    @property
+    def dependent(self) -> Mask:
+        if self.factorise.dependence is not None:
+            return self.factorise.dependence.dependent
+        rows, penalty = self.problem.rows, self.problem.penalty
+        too_many = (penalty.free & ~self.constant).sum() + self.problem.fit_intercept > rows.n_rows
+        return np.asarray(penalty.free & ~self.constant & too_many)
+
+    def shortest(self, parameters: Floats) -> Floats:
+        """Among the parameters that fit as well, those whose coefficients have the least norm."""
+        if self.factorise.dependence is not None:
+            return self.factorise.dependence.shortest(parameters)
+        return parameters if self.row_space is None else self.row_space.shortest(parameters)
+
+    def _plan(self) -> list[Rung]:
+        problem = self.problem
+        rows, penalty = problem.rows, problem.penalty
+        n_classes = problem.loss.n_scores if problem.loss.kind == MULTINOMIAL else 1
+        width = rows.n_columns + 1
+        forms = []
+        if n_classes > 1 and penalty.is_smooth and n_classes * width**2 <= 2 * MOST_PARAMETERS**2:
+            forms.append(Form.PER_CLASS)
+        if n_classes == 1 and penalty.is_smooth and _suits_row_space(problem):
+            forms.append(Form.ROW_SPACE)
+        elif n_classes * width <= MOST_PARAMETERS:
+            forms.append(Form.WHOLE)
+        kinds = [(form, True) for form in forms] if self.sample_size else []
+        kinds += [(form, False) for form in (forms[-1:] if self.sample_size else forms)]
+        rungs = [Rung(form, sampled, self._cost(form, sampled)) for form, sampled in kinds]
+        if rungs and rungs[-1].is_exact and rungs[-1].cost < 3 + n_classes:
+            return rungs[-1:]
+        # Without a penalty, only the whole Hessian can tell whether columns are dependent.
+        patience = 30 if penalty.is_smooth else 150
+        if not rungs or (rungs[0].cost > patience and not penalty.free.any()):
+            rungs.insert(0, Rung(Form.DIAGONAL, False, 2.5))
+        return rungs
+
+    def _cost(self, form: Form, sampled: bool) -> float:
+        rows, loss = self.problem.rows, self.problem.loss
+        n_classes = loss.n_scores if loss.kind == MULTINOMIAL else 1
+        width, numbers, scattered = rows.n_columns + 1, rows.n_numbers, rows.scattered_per_row
+        one_pass = rows.work * max(1.0, n_classes / 2) + _CALL_WORK + 50 * n_classes * width
+        if form is Form.ROW_SPACE:
+            return rows.n_rows * width * (20 + rows.n_rows / 5) / one_pass
+        whole = form is Form.WHOLE
+        n_sets = max(1, n_classes * (n_classes - 1) // 2) if whole else n_classes
+        size, n_factors = (n_classes * width, 1) if whole else (width, n_classes)
+        per_row = 8 + numbers * (1 + numbers / 30) + scattered * (4 + 2 * scattered + numbers)
+        share = self.sample_size / rows.n_rows if sampled else 1.0
+        forming = share * (one_pass + n_sets * rows.n_rows * per_row) + n_sets * _CALL_WORK
+        return (forming + n_factors * (size**3 / 40 + 30 * size**2)) / one_pass
+
+
+def _suits_row_space(problem: Problem) -> bool:
+    """Writing the rows out must not take much more memory than they do already."""
+    rows = problem.rows
+    is_wide = rows.n_columns > max(2 * rows.n_rows, 100) or (
+        rows.n_columns >= MOST_PARAMETERS > rows.n_rows
+    )
+    fits = rows.n_rows * rows.n_columns <= max(2 * rows.work, MOST_PARAMETERS**2)
+    return is_wide and fits and rows.n_rows < MOST_PARAMETERS
+
+
+def _each_class(factors: list[Callable[[Floats], Floats]]) -> Inverse:
+    return lambda gradient: np.array([f(row) for f, row in zip(factors, gradient, strict=True)])
+
+
+def _balanced(problem: Problem, inverse: Inverse) -> Inverse:
+    """Multinomial steps must sum to 0 over the classes, as the optimum of least norm does."""
+    if problem.loss.kind != MULTINOMIAL:
+        return inverse
+
+    def balanced(gradient: Floats) -> Floats:
+        step = inverse(gradient)
+        return np.asarray(step - step.mean(axis=0))
+
+    return balanced

@@ -1,0 +1,46 @@
+"""How much of a step to take: all of it if that helps enough, else a shrinking share."""
+
+import math
+
+import numpy as np
+
+from downslope.objective.loss import Floats
+from downslope.solvers.problem import Point, Problem
+
+_ENOUGH = 1e-4  # Armijo's share of the promised decrease.
+_MOST_TRIES = 40
+# Values closer than this may differ by rounding alone.
+NOISE = 1e-11
+
+
+def search(problem: Problem, point: Point, step: Floats) -> tuple[Point, float] | None:
+    """The point reached and the share taken, or None if no share of the step helps."""
+    slope = _slope(problem, point, step, 1.0)
+    if not slope < 0:
+        return None
+    share = 1.0
+    for _ in range(_MOST_TRIES):
+        trial = problem.at(point.parameters + share * step)
+        change = trial.value - point.value
+        if change <= _ENOUGH * share * slope:
+            return trial, share
+        if change == math.inf:
+            share *= 0.01
+            continue
+        # Near the optimum, values drown in rounding long before slopes do.
+        arriving = _slope(problem, trial, step, -1.0)
+        if arriving <= 0 or (change <= NOISE * abs(point.value) and arriving <= -0.9 * slope):
+            return trial, share
+        parabola = -0.5 * share * slope / (change - share * slope)
+        share *= min(0.5, max(0.1, parabola))
+    return None
+
+
+def _slope(problem: Problem, point: Point, step: Floats, side: float) -> float:
+    """The objective's slope along `step`, just after the point (side 1) or just before (−1)."""
+    slope = float(np.vdot(point.gradient, step))
+    if problem.penalty.is_smooth:
+        return slope
+    coef, move = point.parameters[:, :-1], step[:, :-1]
+    growth = np.where(coef == 0, side * np.abs(move), np.sign(coef) * move)
+    return slope + float((growth @ problem.penalty.l1).sum())

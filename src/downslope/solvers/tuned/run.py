@@ -1,0 +1,82 @@
+"""What the parts of the tuned solver hand to one another."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from downslope.objective.loss import Floats
+from downslope.solvers.problem import Point, Problem
+from downslope.solvers.result import FEW_PARAMETERS, History, Result, Status
+
+# A gap at which about 13 digits of the coefficients are right.
+FULL_PRECISION = 1e-26
+
+
+@dataclass
+class Log:
+    """The epochs so far, and how many are allowed."""
+
+    most_epochs: int
+    epochs: list[tuple[float, float, float]] = field(default_factory=list)
+    parameters: list[Floats] = field(default_factory=list)
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.epochs) >= self.most_epochs
+
+    def add(self, problem: Problem, point: Point, step: float) -> None:
+        slope = problem.steepest(point)
+        self.epochs.append((point.value, float(np.vdot(slope, slope)) ** 0.5, step))
+        if point.parameters.size <= FEW_PARAMETERS:
+            self.parameters.append(point.parameters)
+
+    def history(self, problem: Problem) -> History:
+        loss, gradient_norm, step = np.array(self.epochs).T
+        if np.prod(problem.shape) > FEW_PARAMETERS:
+            return History(loss, gradient_norm, step)
+        return History(loss, gradient_norm, step, *problem.to_user(np.array(self.parameters)))
+
+
+class Goal(NamedTuple):
+    """When to stop.
+
+    Attributes:
+        gap: The gap that counts as the optimum.
+        polish: Whether to go on from there to full precision.
+        floor: The least loss that the gap is measured against; 0 has it worked out.
+    """
+
+    gap: float
+    polish: bool = False
+    floor: float = 0.0
+
+
+class Run(NamedTuple):
+    """Where a descent ended. `point` is the last one evaluated, at most one tiny step before."""
+
+    parameters: Floats
+    point: Point
+    status: Status
+    gap: float
+    constant: tuple[int, ...] = ()
+    dependent: tuple[int, ...] = ()
+    separating: tuple[int, ...] = ()
+
+    def result(self, problem: Problem, log: Log) -> Result:
+        return Result(
+            *problem.to_user(self.parameters),
+            problem.loss,
+            self.status,
+            self.gap,
+            log.history(problem),
+            self.constant,
+            self.dependent,
+            self.separating,
+        )
+
+
+def where(mask: np.typing.NDArray[np.bool_]) -> tuple[int, ...]:
+    return tuple(np.flatnonzero(mask).tolist())
