@@ -1,0 +1,160 @@
+"""The command line's grammar. Flags and their help come from the records that declare options."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, BooleanOptionalAction
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import MISSING, Field, fields
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, NoReturn
+
+from downslope import __version__
+from downslope.tables.options import ReadOptions
+from downslope.training.options import Options, flag, keywords_of
+
+_DATA = "CSV or other text, Parquet, Excel, JSON Lines or LIBSVM; a glob; or - for standard input"
+_TITLES = {
+    "goal": "what to predict",
+    "validation": "rows to hold out",
+    "coefficients": "coefficients and their penalty",
+    "features": "features",
+    "reading": "reading the table",
+    "descent": "how to descend",
+}
+_METAVARS = {"test": "FILE", "interact": "A:B", "missing": "VALUE", "splines": "SPEC"}
+_METAVARS |= dict.fromkeys(
+    ("target", "weights", "exposure", "group", "time", "features", "drop", "log", "categorical"),
+    "COLUMN",
+)
+
+
+class _Parser(ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        # An abbreviation that works today would break when a later release adds a flag.
+        super().__init__(**settings, allow_abbrev=False, argument_default=SUPPRESS)
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"error: {message}\nSee `{self.prog} --help`.\n")
+
+    def refuse(self, word: str) -> NoReturn:
+        flags = re.findall(r"--[\w-]+", self.format_help())
+        nearest = get_close_matches(word.partition("=")[0], flags, n=1)
+        advice = "".join(f" Did you mean {name}?" for name in nearest)
+        self.error(f"{word!r} was not expected.{advice}")
+
+
+def parse(argv: Sequence[str] | None) -> tuple[str, dict[str, Any]]:
+    """The command's name and the arguments that were given. Exits on --help or a mistake."""
+    parser = _Parser(prog="downslope", description="Train linear models on tables.")
+    parser.add_argument("--version", action="version", version=f"downslope {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    for declare in (_fit, _predict, _evaluate):
+        summary = inspect.getdoc(declare)
+        declare(commands.add_parser(declare.__name__[1:], help=summary, description=summary))
+    found, unknown = parser.parse_known_args(argv)
+    arguments = vars(found)
+    command = arguments.pop("command", None)
+    if unknown:
+        commands.choices.get(command, parser).refuse(unknown[0])
+    if command is None:
+        parser.exit(2, parser.format_help())
+    return command, arguments
+
+
+def _fit(parser: ArgumentParser) -> None:
+    """Train a model on a table and show how good it is."""
+    parser.usage = "%(prog)s DATA --target COLUMN [--model FILE] [options]"
+    parser.add_argument("data", metavar="DATA", nargs="+", help=_DATA)
+    parser.add_argument("--model", type=Path, metavar="FILE", help="Save the model here.")
+    _add_json(parser)
+    for name, record in Options.records().items():
+        _add_record(parser, _TITLES[name], record)
+
+
+def _predict(parser: ArgumentParser) -> None:
+    """Write a saved model's prediction for each row of a table, as CSV."""
+    _add_model_and_data(parser)
+    parser.add_argument(
+        "--output", type=Path, metavar="FILE", help="Write here and not to standard output."
+    )
+
+
+def _evaluate(parser: ArgumentParser) -> None:
+    """Score a saved model on a table that has the target."""
+    _add_model_and_data(parser)
+    _add_json(parser)
+
+
+def _add_model_and_data(parser: ArgumentParser) -> None:
+    parser.usage = "%(prog)s MODEL DATA [options]"
+    parser.add_argument("model", type=Path, metavar="MODEL", help="a file from `fit --model`")
+    parser.add_argument("data", metavar="DATA", nargs="+", help=_DATA)
+    _add_record(parser, _TITLES["reading"], ReadOptions, without=["categorical"])
+
+
+def _add_json(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", dest="as_json", action="store_true", help="Print JSON, not text.")
+
+
+def _add_record(
+    parser: ArgumentParser, title: str, record: Any, without: Collection[str] = ()
+) -> None:
+    group, helps = parser.add_argument_group(title), attribute_lines(record)
+    declared = {field.name: field for field in fields(record)}
+    for keyword, name in keywords_of(record).items():
+        if keyword in without:
+            continue
+        field, text = declared[name], helps.get(name, "")
+        if field.default not in (MISSING, None, ()) and not isinstance(field.default, bool):
+            text += f" Default: {field.default}."
+        settings = _settings(keyword, field)
+        group.add_argument(flag(keyword), dest=keyword, help=text.replace("%", "%%"), **settings)
+        if keyword == "day_first":
+            group.add_argument(
+                "--month-first", dest=keyword, action="store_false", help="It is in March."
+            )
+
+
+def attribute_lines(record: Any) -> dict[str, str]:
+    """What a record's docstring says of each field, under "Attributes"."""
+    section = (inspect.getdoc(record) or "").partition("Attributes:\n")[2]
+    entries = re.findall(r"^    (\w+): (.*(?:\n     .*)*)", section, re.MULTILINE)
+    return {name: " ".join(text.replace("`", "").split()) for name, text in entries}
+
+
+def _settings(keyword: str, field: Field[Any]) -> dict[str, Any]:
+    """How argparse should read a field, going by its annotation."""
+    annotation = field.type.__name__ if type(field.type) is type else str(field.type)
+    kinds = set(re.findall(r"\w+", annotation))
+    if kinds <= {"bool", "None"}:
+        only_on = field.default is False or keyword == "day_first"
+        return {"action": "store_true" if only_on else BooleanOptionalAction}
+    is_text = keyword in _METAVARS or not kinds & {"int", "float"}
+    settings = {"metavar": _METAVARS.get(keyword, "NAME" if is_text else "N")}
+    if keyword == "splines":
+        return settings | {"action": "append", "nargs": "?", "const": "all"}
+    if "tuple" in kinds:
+        return settings | {"action": "append"}
+    if is_text or keyword == "sheet":
+        return {**settings, "required": field.default is MISSING}
+    return {**settings, "type": _reader(kinds)}
+
+
+def _reader(kinds: set[str]) -> Callable[[str], Any]:
+    """Reads a number, or where the annotation allows, "none" or any other word."""
+    number, wanted = (float, "a number") if "float" in kinds else (int, "a whole number")
+
+    def read(text: str) -> Any:
+        if text.lower() == "none" and "None" in kinds:
+            return None
+        try:
+            return number(text)
+        except ValueError:
+            if "str" in kinds:
+                return text
+            raise ArgumentTypeError(f"{text!r} is not {wanted}.") from None
+
+    return read

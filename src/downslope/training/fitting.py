@@ -1,0 +1,114 @@
+"""One fit, from preprocessing to coefficients, on any part of a dataset."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from downslope.objective.loss import Floats
+from downslope.rows import predict_scores
+from downslope.solvers import Descent, Result, concerns, solve
+from downslope.tables import Encoder
+from downslope.tables.labels import Mask
+from downslope.training.dataset import Dataset, Design, Piece, class_shares
+from downslope.training.log_target import Scored, Unlog, learn_unlog
+from downslope.training.penalties import Chosen, Objective, choose_penalty, may_search
+from downslope.training.predictor import Predictor
+from downslope.training.scores import N_BATCHES, Scorer, Scores
+from downslope.training.splits import Splitter
+
+_ROWS_FOR_QUANTILE = 200_000
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A predictor with all that went into it. `concerns` are the solver's warnings."""
+
+    predictor: Predictor
+    design: Design
+    objective: Objective
+    penalty: Chosen
+    result: Result
+    concerns: list[Warning]
+
+    def score(self, part: Mask, splitter: Splitter | None = None) -> Scores:
+        return score(self.predictor, self.design.chosen(part), splitter)
+
+
+def fit(
+    dataset: Dataset, train: Mask, encoder: Encoder | None = None, *, last: bool = False
+) -> Fit:
+    """Learn everything from the rows in `train`. If `last`, the table is not needed afterwards."""
+    options = dataset.options
+    encoder = encoder or dataset.learn(train)
+    searches = may_search(dataset, dataset.informative_rows(train), len(encoder.features))
+    design = dataset.design(encoder, train, last=last and not searches)
+    objective = Objective(design, options.coefficients)
+    penalty = choose_penalty(dataset, design, objective)
+    result = penalty.unpenalised
+    if result is None or penalty.choice.alpha or options.descent != Descent():
+        result = solve(objective.problem(penalty.choice.alpha), options.descent)
+    warnings = concerns(result, encoder.names)
+    predictor = Predictor(
+        dataset.outcome,
+        encoder,
+        result.coef,
+        result.intercept,
+        objective.spreads,
+        _baseline(design),
+        _unlog(design, result, forecasts=options.validation.time is not None),
+    )
+    return Fit(predictor, design, objective, penalty, result, warnings)
+
+
+def score(
+    predictor: Predictor, chosen: Iterable[tuple[Piece, Mask]], splitter: Splitter | None
+) -> Scores:
+    """Score the chosen rows of each piece. With a splitter to batch them, give spreads too."""
+    scorer = Scorer(predictor.outcome.loss, predictor.baseline, N_BATCHES if splitter else 1)
+    for piece, inside in chosen:
+        rows, observed = np.flatnonzero(inside), piece.observed
+        scorer.add(
+            observed.target[rows],
+            predictor.values(predictor.scores(piece.block)[rows]),
+            observed.weights[rows],
+            None if observed.offsets is None else observed.offsets[rows],
+            splitter.batches(piece.rows.start + rows, N_BATCHES) if splitter else 0 * rows,
+        )
+    return scorer.scores()
+
+
+def _baseline(design: Design) -> Floats:
+    """The best that can be predicted with no features: class shares, a quantile, or the mean."""
+    loss = design.outcome.loss
+    if loss.classifies:
+        shares = class_shares(design)
+        return loss.score_of(shares[-loss.n_scores :])
+    rows = [(piece.observed, inside) for piece, inside in design.chosen(design.train)]
+    if loss.name == "quantile":
+        step = 1 + int(np.count_nonzero(design.train)) // _ROWS_FOR_QUANTILE
+        target = np.concatenate([seen.target[inside][::step] for seen, inside in rows])
+        weights = np.concatenate([seen.weights[inside][::step] for seen, inside in rows])
+        return np.quantile(target, [loss.shape], weights=weights, method="inverted_cdf")
+    total = exposure = 0.0
+    for seen, inside in rows:
+        weights = seen.weights * inside
+        total += weights @ seen.target
+        exposure += weights.sum() if seen.offsets is None else weights @ np.exp(seen.offsets)
+    return np.array([total / exposure])
+
+
+def _unlog(design: Design, result: Result, *, forecasts: bool) -> Unlog | None:
+    outcome = design.outcome
+    if outcome.log_shift is None:
+        return None
+
+    def scored() -> Iterator[Scored]:
+        for piece, inside in design.chosen(design.train):
+            scores = predict_scores(piece.block, result.coef, result.intercept)[inside, 0]
+            yield scores, piece.observed.target[inside], piece.observed.weights[inside]
+
+    is_mean = outcome.loss_name != "quantile"
+    return learn_unlog(scored, outcome.log_shift, is_mean=is_mean, forecasts=forecasts)

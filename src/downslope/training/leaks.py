@@ -1,0 +1,155 @@
+"""Finding a column, or a sum of a few, that gives the target away.
+
+This looks at a sample of the raw training rows and not at the fit, so it finds a leak whatever
+the loss, the penalty or the features built.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from downslope.objective.loss import Floats
+from downslope.tables import Chunk, Column, Encoder, Kind
+from downslope.tables.labels import Mask
+from downslope.tables.names import listed
+from downslope.training.dataset import Dataset, rows_of
+from downslope.training.record import Finding
+from downslope.training.splits import Positions, Splitter
+
+_MOST_ROWS, _MOST_CELLS, _FEWEST_ROWS = 4_000, 400_000, 20
+_MOST_TERMS = 8
+# The share of the target's variation that one column, or a sum, may leave unexplained.
+_LEFT_BY_ONE, _LEFT_BY_SUM = 1e-3, 1e-4
+
+
+def find_leak(dataset: Dataset, encoder: Encoder, train: Mask) -> Finding | None:
+    columns = [c for c in encoder.columns if c.kind not in (Kind.TEXT, Kind.SPARSE)]
+    # A model of one column that fits exactly is an exact line, not a leak.
+    if len(encoder.columns) < 2 or not columns:
+        return None
+    size = min(_MOST_ROWS, max(10 * _FEWEST_ROWS, _MOST_CELLS // len(columns)))
+    sample = Splitter(seed=0).thinned(train, size / np.count_nonzero(train))
+    if dataset.informative_rows(sample) < _FEWEST_ROWS:
+        return None
+    chunks = [(chunk, sample[rows_of(chunk)]) for chunk in dataset.table.chunks]
+    target = np.concatenate([dataset.outcome.observe(c).target[rows] for c, rows in chunks])
+    if np.ptp(target) == 0:
+        return None
+    values = {column.name: _gathered(chunks, column) for column in columns}
+    numbers = {c.name: values[c.name] for c in columns if c.kind in (Kind.NUMBER, Kind.DATE)}
+    classifies = bool(dataset.outcome.classes)
+    follows = _cuts_apart if classifies else _rises_or_falls_with
+    alone = [
+        name
+        for name, cells in values.items()
+        if _decides(cells, target, classifies) or (name in numbers and follows(cells, target))
+    ]
+    names = alone or _exact_sum(numbers, target, len(encoder.columns))
+    return leak_finding(names, together=not alone) if names else None
+
+
+def leak_finding(names: list[str], *, together: bool) -> Finding:
+    who = listed(names) + (
+        " gives" if len(names) == 1 else " together give" if together else " each give"
+    )
+    message = (
+        f"{who} the target away. Unless that is known before the target is, the scores mean "
+        "nothing: leave it out with --drop."
+    )
+    return Finding("leak", message, tuple(names))
+
+
+def _gathered(chunks: list[tuple[Chunk, Mask]], column: Column) -> Floats:
+    """A column's sampled cells as numbers. Labels get a number each."""
+    if column.kind not in (Kind.BOOLEAN, Kind.CATEGORY):
+        return np.concatenate([chunk.numbers(column.name)[rows] for chunk, rows in chunks])
+    seen: dict[str, int] = {}
+    parts = []
+    for chunk, rows in chunks:
+        labels = chunk.labels(column.name)[rows]
+        numbered = [seen.setdefault(key, len(seen)) for key in labels.keys]
+        parts.append(labels.spread(np.array(numbered, np.float64), np.nan))
+    return np.concatenate(parts)
+
+
+def _ranks(values: Floats) -> Positions:
+    """Each value's place among the distinct values. All NaNs share the last."""
+    return np.unique(values, return_inverse=True)[1]
+
+
+def _decides(cells: Floats, target: Floats, classifies: bool) -> bool:
+    """Whether the column has few values, and rows that share one share their target."""
+    levels = _ranks(cells)
+    counts = np.bincount(levels)
+    if 5 * len(counts) > len(target):
+        return False
+    if not classifies:
+        left = target - (np.bincount(levels, target) / counts)[levels]
+        return bool(left.var() < _LEFT_BY_ONE * target.var())
+    classes = _ranks(target)
+    table = np.zeros((len(counts), classes.max() + 1))
+    np.add.at(table, (levels, classes), 1)
+    wrong, wrong_by_guessing = len(target) - table.max(1).sum(), len(target) - table.sum(0).max()
+    return bool(wrong < 0.01 * wrong_by_guessing)
+
+
+def _known(cells: Floats, target: Floats) -> tuple[Floats, Floats] | None:
+    """The rows where the column has a value, if that is most of them and both vary there."""
+    known = ~np.isnan(cells)
+    cells, target = cells[known], target[known]
+    enough = len(cells) >= max(_FEWEST_ROWS, len(known) / 2)
+    return (cells, target) if enough and np.ptp(cells) and np.ptp(target) else None
+
+
+def _rises_or_falls_with(cells: Floats, target: Floats) -> bool:
+    """Whether the ranks all but agree, as they do for a copy in other units or a logarithm."""
+    if (pair := _known(cells, target)) is None:
+        return False
+    middles = []
+    for ranks in map(_ranks, pair):
+        counts = np.bincount(ranks)
+        middles.append((counts.cumsum() - counts / 2)[ranks])
+    return bool(1 - np.corrcoef(middles)[0, 1] ** 2 < _LEFT_BY_ONE)
+
+
+def _cuts_apart(cells: Floats, target: Floats) -> bool:
+    """Whether each class has a range of the column to itself."""
+    if (pair := _known(cells, target)) is None:
+        return False
+    cells, classes = pair[0], _ranks(pair[1])
+    lows, highs = np.full(classes.max() + 1, np.inf), np.full(classes.max() + 1, -np.inf)
+    np.minimum.at(lows, classes, cells)
+    np.maximum.at(highs, classes, cells)
+    order = lows.argsort()
+    rare = len(classes) - np.bincount(classes).max() < _FEWEST_ROWS / 2
+    return bool(not rare and (highs[order][:-1] < lows[order][1:]).all())
+
+
+def _exact_sum(numbers: dict[str, Floats], target: Floats, n_columns: int) -> list[str]:
+    """The few number columns of which the target is a weighted sum, if there are such."""
+    names = [name for name, cells in numbers.items() if np.isnan(cells).mean() < 0.2]
+    if len(names) < 2:
+        return []
+    table = np.column_stack([*(numbers[name] for name in names), target])
+    table = table[~np.isnan(table).any(axis=1)]
+    if len(table) < len(names) + _FEWEST_ROWS // 2 or np.ptp(table[:, -1]) == 0:
+        return []
+    table = table - table.mean(axis=0)
+    spans = np.maximum(np.abs(table).max(axis=0), np.finfo(float).tiny)
+    table /= spans
+    x, y = table[:, :-1], table[:, -1]
+
+    def fitted(chosen: Positions) -> tuple[Floats, bool]:
+        coef = np.linalg.lstsq(x[:, chosen], y)[0]
+        return coef, bool((y - x[:, chosen] @ coef).var() < _LEFT_BY_SUM * y.var())
+
+    coef, is_exact = fitted(np.arange(len(names)))
+    order = np.argsort(-np.abs(coef) * x.std(axis=0))
+    for count in range(1, 1 + is_exact * min(_MOST_TERMS, len(names))):
+        chosen = np.sort(order[:count])
+        coef, enough = fitted(chosen)
+        if enough:
+            # An exact formula in all the columns is a leak only if it plainly adds or subtracts.
+            is_plain = np.allclose(np.abs(coef) * spans[-1] / spans[chosen], 1, atol=1e-3)
+            return [names[j] for j in chosen] if count < n_columns or is_plain else []
+    return []

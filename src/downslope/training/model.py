@@ -1,0 +1,176 @@
+"""The public face of training: `train`, `load` and `Model`."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import asdict
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from downslope.errors import DataWarning, OptionError
+from downslope.objective.loss import Floats
+from downslope.tables import read_table
+from downslope.training.evaluation import LabelledTable
+from downslope.training.files import check_destination
+from downslope.training.model_file import read_model, write_model
+from downslope.training.options import Options, read_options
+from downslope.training.pipeline import run_training
+from downslope.training.predictor import Columns, Predictions, Predictor
+from downslope.training.record import Evaluation, Run, Training
+from downslope.training.scores import Scores
+from downslope.training.summary import describe_training
+
+
+def train(data: Any, target: str | int, **options: Any) -> Model:
+    """Train a model on a table: a path, a glob, a data frame or a dictionary of columns.
+
+    `options` are those of `downslope fit`, with underscores for hyphens: `test_size=0`,
+    `drop=["id"]`, `penalty="lasso"`, `scale=False`.
+
+    Raises:
+        DataError: If the table cannot be used.
+        OptionError: If an option is unknown or cannot work.
+        DivergenceError: If a learning rate that was given is too large.
+    """
+    trained = run_training(data, Options.of({"target": target, **options}))
+    for concern in trained.concerns:
+        warnings.warn(concern, stacklevel=2)
+    return Model(trained.predictor, trained.training, trained.run)
+
+
+def load(path: str | PathLike[str]) -> Model:
+    """Read a model that `Model.save` or `downslope fit --model` wrote."""
+    return Model(*read_model(Path(path)))
+
+
+class Model:
+    """A trained model with all its preprocessing. Make one with `train` or `load`.
+
+    Methods that take a table match its columns by name, and take the options that say how to read
+    a file, such as `sheet` or `day_first`.
+
+    Attributes:
+        predictor: The coefficients as arrays, the preprocessing and the outcome.
+        training: Row counts, scores, the penalty, notes and findings.
+        run: The options, the solver's history and a sample of predictions. None once loaded.
+    """
+
+    def __init__(self, predictor: Predictor, training: Training, run: Run | None = None) -> None:
+        self.predictor, self.training, self.run = predictor, training, run
+
+    def __repr__(self) -> str:
+        return f"<downslope.Model: {self.predictor.outcome.description}>"
+
+    @property
+    def classes(self) -> NDArray[Any] | None:
+        """The classes, in the order of `predict_proba`'s columns."""
+        return self.predictor.outcome.labels if self.predictor.outcome.classes else None
+
+    @property
+    def intercept(self) -> Any:
+        """A number, or with three or more classes a dictionary by class."""
+        return self._by_class(self.predictor.intercept.tolist())
+
+    @property
+    def coefficients(self) -> dict[str, Any]:
+        """By feature name, in the file's units; with three or more classes, then by class."""
+        names = self.predictor.encoder.names
+        return dict(zip(names, map(self._by_class, self.predictor.coef.T.tolist()), strict=True))
+
+    @property
+    def converged(self) -> bool:
+        return self.training.stop.converged
+
+    @property
+    def rows(self) -> dict[str, int]:
+        """How many rows went to "train", "validation" and "test", and were "skipped"."""
+        return asdict(self.training.rows)
+
+    @property
+    def metrics(self) -> dict[str, dict[str, float | None]]:
+        """Scores by rows ("train", "test", "validation", "cv") and then by metric."""
+        return {part: dict(scores) for part, scores in self.training.scores.items()}
+
+    @property
+    def notes(self) -> list[str]:
+        """What was decided for the user, then anything to worry about."""
+        return [*self.training.notes, *(finding.message for finding in self.training.findings)]
+
+    def predict(self, data: Any, **reading: Any) -> NDArray[Any]:
+        """One prediction for each row, in order: a number, or the likeliest class."""
+        return self._predicted(self.predictions(data, **reading))["prediction"]
+
+    def predict_proba(self, data: Any, **reading: Any) -> Floats:
+        """(rows, classes) probabilities."""
+        if self.classes is None:
+            raise OptionError("This model predicts numbers, not classes: use predict.")
+        _, *probabilities = self._predicted(self.predictions(data, **reading)).values()
+        return np.column_stack(probabilities)
+
+    def predictions(self, data: Any, **reading: Any) -> Predictions:
+        """The columns that `downslope predict` writes, to go through a chunk at a time."""
+        predictor = self.predictor
+        needed = [*predictor.encoder.columns, *filter(None, [predictor.outcome.exposure])]
+        return Predictions(predictor, read_table(data, read_options(reading), needed))
+
+    def evaluate(self, data: Any, **reading: Any) -> Evaluation:
+        """Score the model on a table that has the target. `.scores["r2"]` is one metric."""
+        return LabelledTable(self.predictor, data, read_options(reading)).evaluation()
+
+    def summary(self, most_features: int = 200) -> str:
+        """What `downslope fit` prints. Past `most_features`, those with the largest effect."""
+        curve = self.run.learning_curve if self.run else ()
+        return describe_training(self.predictor, self.training, curve, most_features)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `downslope fit --json` prints."""
+        outcome, training = self.predictor.outcome, self.training
+        curve = self.run.learning_curve if self.run else ()
+        return {
+            "target": outcome.target.name,
+            "task": "classification" if outcome.classes else "regression",
+            "loss": outcome.loss_name,
+            "classes": list(outcome.classes) or None,
+            "intercept": self.intercept,
+            "coefficients": self.coefficients,
+            "penalty": asdict(training.penalty),
+            "converged": self.converged,
+            "stopped": training.stop.reason,
+            "epochs": training.stop.epochs,
+            "rows": self.rows,
+            **scores_by_part({"train": None, "test": None} | training.scores),
+            "learning_curve": [
+                {"rows": p.train.n_rows, "train": dict(p.train), "held_out": dict(p.held_out)}
+                for p in curve
+            ],
+            "findings": [asdict(f) | {"columns": list(f.columns)} for f in training.findings],
+            "notes": self.notes,
+        }
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the model as JSON. An earlier file is replaced whole or not at all."""
+        check_destination(Path(path), self.run.inputs if self.run else ())
+        write_model(Path(path), self.predictor, self.training)
+
+    def _by_class(self, values: Sequence[float]) -> Any:
+        if len(values) == 1:
+            return values[0]
+        return dict(zip(self.predictor.outcome.classes, values, strict=True))
+
+    @staticmethod
+    def _predicted(predictions: Predictions) -> Columns:
+        chunks = list(predictions)
+        for note in predictions.notes():
+            warnings.warn(note, DataWarning, stacklevel=3)
+        return {name: np.concatenate([c[name] for c in chunks]) for name in predictions.names}
+
+
+def scores_by_part(parts: dict[str, Scores | None]) -> dict[str, Any]:
+    views = {part: scores and scores.to_dict() for part, scores in parts.items()}
+    keys = ("metrics", "spread", "baseline", "confusion")
+    return {key: {part: view and view[key] for part, view in views.items()} for key in keys}

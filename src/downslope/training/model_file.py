@@ -1,0 +1,145 @@
+"""The model file: versioned JSON that a person can read. docs/model-file.md describes it.
+
+Field names of the records saved here are part of the format. A later release may add a field
+that has a default; anything else needs a new VERSION, and a way to read every older one.
+"""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from downslope import __version__
+from downslope.errors import DataError
+from downslope.objective.loss import Floats
+from downslope.tables import Encoder
+from downslope.tables.records import from_plain, to_plain
+from downslope.training.files import replacing
+from downslope.training.log_target import Unlog
+from downslope.training.outcome import Outcome
+from downslope.training.predictor import Predictor
+from downslope.training.record import Training
+
+FORMAT = "downslope-model"
+VERSION = 1
+_LINE = 100
+
+
+@dataclass(frozen=True)
+class _Head:
+    """The parts of a predictor that are small."""
+
+    outcome: Outcome
+    intercept: tuple[float, ...]
+    baseline: tuple[float, ...]
+    unlog: Unlog | None
+
+
+def write_model(path: Path, predictor: Predictor, training: Training) -> None:
+    intercept, baseline = (tuple(a.tolist()) for a in (predictor.intercept, predictor.baseline))
+    terms = zip(
+        predictor.encoder.names, predictor.coef.T.tolist(), predictor.spreads.tolist(), strict=True
+    )
+    document = {
+        "format": FORMAT,
+        "version": VERSION,
+        "written_by": f"downslope {__version__}",
+        **to_plain(_Head(predictor.outcome, intercept, baseline, predictor.unlog)),
+        "features": [
+            {"name": name, "coef": coef, "spread": spread} for name, coef, spread in terms
+        ],
+        "encoder": predictor.encoder.to_record(),
+        "training": to_plain(training),
+    }
+    with replacing(path) as file:
+        file.write(_laid_out(document) + "\n")
+
+
+def read_model(path: Path) -> tuple[Predictor, Training]:
+    document = _parsed(path)
+    try:
+        return _predictor(document), from_plain(Training, document["training"], "training")
+    except DataError as error:
+        raise DataError(f"{path}: {error}") from None
+    except (KeyError, TypeError, ValueError, OverflowError) as error:
+        fault = f"{error} is missing" if isinstance(error, KeyError) else error
+        raise DataError(f"{path}: The model is damaged: {fault}. Train it again.") from None
+
+
+def _parsed(path: Path) -> dict[str, Any]:
+    foreign = DataError(
+        f"{path} is not a Downslope model. `downslope fit --model FILE` writes one."
+    )
+    try:
+        with path.open("rb") as file:
+            # A large table given by mistake is refused without being read.
+            head = file.read(4096)
+            if b"{" not in head[:64]:
+                raise foreign
+            document = json.loads(head + file.read())
+    except FileNotFoundError:
+        raise DataError(f"There is no model file {path}.") from None
+    except (ValueError, RecursionError):
+        if FORMAT.encode() in head:
+            raise DataError(f"{path} is cut short or damaged. Copy or train it again.") from None
+        raise foreign from None
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise foreign
+    version = document.get("version")
+    if type(version) is not int or version < 1:
+        raise DataError(f"{path} is damaged: it has no valid version. Train it again.")
+    if version > VERSION:
+        raise DataError(
+            f"{path} is in version {version} of the model format, which is newer than this "
+            f"Downslope reads ({VERSION}). Upgrade Downslope."
+        )
+    return document
+
+
+def _predictor(document: dict[str, Any]) -> Predictor:
+    head, encoder = from_plain(_Head, document, "model"), Encoder.from_record(document["encoder"])
+    n_scores, n_features = head.outcome.loss.n_scores, len(encoder.features)
+    if (head.unlog is None) != (head.outcome.log_shift is None):
+        raise ValueError("'unlog' does not match the outcome")
+    features = document["features"]
+    return Predictor(
+        head.outcome,
+        encoder,
+        _numbers([f["coef"] for f in features], (n_features, n_scores), "coefficients").T.copy(),
+        _numbers(head.intercept, (n_scores,), "intercept"),
+        _numbers([f["spread"] for f in features], (n_features,), "spreads"),
+        _numbers(head.baseline, (n_scores,), "baseline"),
+        head.unlog,
+    )
+
+
+def _numbers(plain: Any, shape: tuple[int, ...], what: str) -> Floats:
+    values = np.array(plain)
+    fits = values.shape == shape or values.size == 0 == shape[0]
+    if values.dtype.kind not in "if" or not fits or not np.isfinite(values).all():
+        raise ValueError(f"the {what} should be {' by '.join(map(str, shape))} finite numbers")
+    return values.astype(np.float64).reshape(shape)
+
+
+_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
+
+
+def _laid_out(value: Any, indent: str = "") -> str:
+    """JSON with one line for whatever is short, and for each list of numbers or labels."""
+    is_list = isinstance(value, list)
+    if not isinstance(value, dict) and not (
+        is_list and value and isinstance(value[0], dict | list)
+    ):
+        return _encode(value)
+    if not is_list and indent and len(line := _encode(value)) <= _LINE:
+        return line
+    inner = indent + "  "
+    if is_list:
+        lines = [inner + _laid_out(item, inner) for item in value]
+    else:
+        lines = [f"{inner}{_encode(key)}: {_laid_out(item, inner)}" for key, item in value.items()]
+    return "{["[is_list] + "\n" + ",\n".join(lines) + "\n" + indent + "}]"[is_list]

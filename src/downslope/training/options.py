@@ -1,0 +1,256 @@
+"""The options of `train` and of `downslope fit`.
+
+Each is declared once, as a field of a frozen record. Its name is the keyword and, with hyphens,
+the flag; its line under "Attributes" is the flag's help.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, fields
+from difflib import get_close_matches
+from numbers import Integral, Real
+from typing import Any, TypeVar, get_type_hints
+
+from downslope.errors import OptionError
+from downslope.solvers.options import Descent
+from downslope.tables.options import FeatureOptions, ReadOptions
+
+Record = TypeVar("Record")
+
+LOSSES = ("squared", "logistic", "poisson", "gamma", "tweedie", "huber", "quantile")
+LOG_LINK_LOSSES = ("poisson", "gamma", "tweedie")
+PENALTIES = ("auto", "none", "ridge", "lasso", "elastic-net")
+STANDARD_ERRORS = ("auto", "classical", "robust", "none")
+
+# Fields named as scikit-learn names them, and what tables and commands call them.
+RENAMED = {"max_iter": "epochs", "random_state": "seed"}
+
+# The option that sets a loss's own parameter, and its default.
+_SHAPES = {"quantile": ("quantile", 0.5), "tweedie": ("power", 1.5), "huber": ("epsilon", 1.35)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Goal:
+    """What to predict.
+
+    Attributes:
+        target: The column to predict: its name, its position from 1, or "last".
+        loss: One of squared, logistic, poisson, gamma, tweedie, huber and quantile. Without it,
+            text, booleans or two values are classified, and other numbers get squared loss.
+        weights: A column of row weights. A weight of 2 counts a row twice.
+        exposure: A column of the time or size that each count grew over. Implies Poisson loss.
+        log_target: Fit the target's logarithm, but score and predict on its own scale.
+        balance_classes: Weigh rows so that every class counts the same in training.
+        quantile: The level for quantile loss, which it implies (0.5 if not given).
+        power: The power for Tweedie loss, which it implies (1.5 if not given).
+        epsilon: Where Huber loss, which it implies, turns linear (1.35 if not given).
+    """
+
+    target: str
+    loss: str | None = None
+    weights: str | None = None
+    exposure: str | None = None
+    log_target: bool = False
+    balance_classes: bool = False
+    quantile: float | None = None
+    power: float | None = None
+    epsilon: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.loss is not None:
+            _require_choice("loss", self.loss, LOSSES)
+        for loss, (name, _) in _SHAPES.items():
+            if getattr(self, name) is not None:
+                _require_number(name, getattr(self, name))
+                if self.named_loss != loss:
+                    raise OptionError(f"{flag(name)} belongs to --loss {loss} alone.")
+        if self.exposure is not None and self.named_loss not in LOG_LINK_LOSSES:
+            raise OptionError("--exposure needs --loss poisson, gamma or tweedie.")
+        if self.log_target and self.named_loss in ("logistic", *LOG_LINK_LOSSES):
+            raise OptionError("--log-target needs --loss squared, huber or quantile.")
+
+    @property
+    def named_loss(self) -> str | None:
+        """The loss that the options name or imply. None leaves it to the target."""
+        implied = [loss for loss, (name, _) in _SHAPES.items() if getattr(self, name) is not None]
+        implied += ["poisson"] * (self.exposure is not None) + ["squared"] * bool(self.log_target)
+        return self.loss or next(iter(implied), None)
+
+    @property
+    def shape(self) -> float | None:
+        """The loss's own parameter, if it has one."""
+        if self.named_loss not in _SHAPES:
+            return None
+        name, default = _SHAPES[self.named_loss]
+        return default if getattr(self, name) is None else float(getattr(self, name))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Coefficients:
+    """Coefficients and their penalty.
+
+    Attributes:
+        penalty: One of auto, none, ridge, lasso and elastic-net. Auto adds ridge only where it
+            clearly helps, or where there is no finite, unique answer without it.
+        alpha: The penalty's strength, on standardised coefficients. Without it, cross-validation
+            chooses. On its own it implies ridge.
+        l1_ratio: The share of an elastic net that is lasso (0.5 if not given).
+        positive: Allow no negative coefficient.
+        intercept: Fit an intercept.
+        standard_errors: One of auto, classical, robust and none. Auto gives classical ones to
+            models of up to 300 coefficients.
+    """
+
+    penalty: str = "auto"
+    alpha: float | None = None
+    l1_ratio: float | None = None
+    positive: bool = False
+    intercept: bool = True
+    standard_errors: str = "auto"
+
+    def __post_init__(self) -> None:
+        _require_choice("penalty", self.penalty, PENALTIES)
+        _require_choice("standard_errors", self.standard_errors, STANDARD_ERRORS)
+        if self.alpha is not None:
+            _require_number("alpha", self.alpha, least=0)
+            if self.alpha and self.penalty == "none":
+                raise OptionError("--alpha is a penalty's strength, but --penalty is none.")
+        if self.l1_ratio is not None:
+            _require_number("l1_ratio", self.l1_ratio, least=0, most=1)
+            if self.kind != "elastic-net":
+                raise OptionError("--l1-ratio belongs to --penalty elastic-net alone.")
+
+    @property
+    def kind(self) -> str:
+        """The penalty that the options name or imply."""
+        if self.penalty == "auto" and self.l1_ratio is not None:
+            return "elastic-net"
+        return "ridge" if self.penalty == "auto" and self.alpha is not None else self.penalty
+
+    @property
+    def l1_share(self) -> float:
+        if self.kind == "elastic-net":
+            return 0.5 if self.l1_ratio is None else float(self.l1_ratio)
+        return float(self.kind == "lasso")
+
+    @property
+    def is_smooth(self) -> bool:
+        return not (self.positive or (self.l1_share and self.alpha != 0))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Validation:
+    """Rows to hold out.
+
+    Attributes:
+        test_size: The share of rows held out for the test scores; 0 trains on all. If not given,
+            0.2, or 0 for a table of under 20 rows.
+        test: Another table to take the test scores from.
+        validation_size: The share of training rows set aside to watch the loss on. If not given,
+            0.1 with early stopping, else 0.
+        group: A column whose rows stay together in every split. It is not used as a feature.
+        time: A date or number column. Every split trains on earlier rows and scores later ones.
+        cv: Also cross-validate on the training rows, with this many folds.
+        learning_curve: Also score fits on growing shares of the training rows.
+        seed: Decides the splits and anything else that is random.
+    """
+
+    test_size: float | None = None
+    test: Any = None
+    validation_size: float | None = None
+    group: str | None = None
+    time: str | None = None
+    cv: int | None = None
+    learning_curve: bool = False
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name in ("test_size", "validation_size"):
+            share = getattr(self, name)
+            if share is not None and not (isinstance(share, Real) and 0 <= float(share) < 1):
+                raise OptionError(f"{flag(name)} is a share from 0 to under 1, not {share!r}.")
+        if self.test is not None and self.test_size:
+            raise OptionError("Give --test or --test-size, not both.")
+        if self.group is not None and self.time is not None:
+            raise OptionError("Give --group or --time, not both.")
+        if self.cv is not None and not (isinstance(self.cv, Integral) and self.cv >= 2):
+            raise OptionError(f"--cv is a whole number of folds, 2 or more, not {self.cv!r}.")
+        if not (isinstance(self.seed, Integral) and 0 <= self.seed < 2**32):
+            raise OptionError(f"--seed is a whole number from 0 to 2³² − 1, not {self.seed!r}.")
+
+
+@dataclass(frozen=True)
+class Options:
+    """Everything that `train` was told."""
+
+    goal: Goal
+    validation: Validation
+    coefficients: Coefficients
+    features: FeatureOptions
+    reading: ReadOptions
+    descent: Descent
+
+    @classmethod
+    def records(cls) -> dict[str, Any]:
+        """The class of each part, by name."""
+        return get_type_hints(cls)
+
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any]) -> Options:
+        """Deal flat keywords out to the records that declare them."""
+        keywords = {"seed": 0} | {RENAMED.get(name, name): v for name, v in keywords.items()}
+        _refuse_unknown(keywords, cls.records().values())
+        return cls(**{name: _filled(kind, keywords) for name, kind in cls.records().items()})
+
+
+def read_options(keywords: Mapping[str, Any]) -> ReadOptions:
+    _refuse_unknown(keywords, [ReadOptions])
+    return ReadOptions(**keywords)
+
+
+def keywords_of(record: Any) -> dict[str, str]:
+    """A record's field names, by the keywords that set them."""
+    return {RENAMED.get(field.name, field.name): field.name for field in fields(record)}
+
+
+def flag(keyword: str) -> str:
+    return "--" + keyword.replace("_", "-")
+
+
+def _filled(record: type[Record], keywords: Mapping[str, Any]) -> Record:
+    own = keywords_of(record)
+    try:
+        return record(**{own[name]: value for name, value in keywords.items() if name in own})
+    except OptionError as error:
+        # Estimators share some records, and have other names for their fields.
+        flags = {name: flag(keyword) for keyword, name in own.items()}
+        message = re.sub(r"^\w+|\w+_\w+", lambda word: flags.get(word[0], word[0]), str(error))
+        raise OptionError(message) from None
+
+
+def _refuse_unknown(keywords: Collection[str], records: Collection[Any]) -> None:
+    known = [name for record in records for name in keywords_of(record)]
+    for name in keywords:
+        if name not in known:
+            advice = "".join(
+                f" Did you mean {near!r}?" for near in get_close_matches(name, known, 1)
+            )
+            raise OptionError(f"There is no option {name!r}.{advice}")
+
+
+def _require_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise OptionError(f"{flag(name)} is one of {', '.join(choices)}, not {value!r}.")
+
+
+def _require_number(
+    name: str, value: Any, least: float = -math.inf, most: float = math.inf
+) -> None:
+    if not (isinstance(value, Real) and math.isfinite(value)):
+        raise OptionError(f"{flag(name)} is a finite number, not {value!r}.")
+    if not least <= float(value) <= most:
+        limits = f"{least:g} or more" if most == math.inf else f"from {least:g} to {most:g}"
+        raise OptionError(f"{flag(name)} is {limits}, not {value!r}.")

@@ -1,0 +1,228 @@
+"""What is predicted: the target column, the loss that suits it, and each row's weight."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from downslope.errors import DataError, OptionError
+from downslope.objective.loss import Floats, Loss
+from downslope.tables import MISSING, UNKNOWN, Chunk, Column, Kind, Table
+from downslope.tables.labels import Mask, number_in
+from downslope.tables.names import listed
+from downslope.tables.records import require
+from downslope.training.options import LOSSES, Goal
+
+MAX_CLASSES = 1_000
+
+_LOSS_NAMES = {
+    "squared": "least squares",
+    "poisson": "Poisson loss",
+    "gamma": "gamma loss",
+    "tweedie": "Tweedie loss of power {:g}",
+    "huber": "Huber loss with epsilon {:g}",
+    "quantile": "quantile loss at level {:g}",
+}
+
+
+@dataclass(frozen=True)
+class Observed:
+    """What one chunk says of the outcome. A skipped row has weight 0 and a harmless target.
+
+    Attributes:
+        target: In the file's units; classes are numbered from 0.
+        offsets: The logarithm of the exposure.
+        skipped: How many rows were skipped, by a phrase that follows "rows with".
+    """
+
+    target: Floats
+    weights: Floats
+    offsets: Floats | None
+    skipped: Counter[str]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The columns that are not features, and how they enter the loss. Part of the model file.
+
+    Attributes:
+        shape: The quantile's level, Tweedie's power or Huber's epsilon.
+        log_shift: If set, the loss sees log(target + log_shift).
+    """
+
+    target: Column
+    loss_name: str
+    shape: float | None = None
+    classes: tuple[str, ...] = ()
+    weights: Column | None = None
+    exposure: Column | None = None
+    log_shift: float | None = None
+
+    def __post_init__(self) -> None:
+        require(self.loss_name in LOSSES, f"the loss {self.loss_name!r} is not known")
+        require((len(self.classes) > 1) == (self.loss_name == "logistic"), "the classes are wrong")
+        require(self.exposure is None or self.loss.has_log_link, "this loss takes no exposure")
+        require(self.loss.n_scores, "there are no scores")
+
+    @cached_property
+    def loss(self) -> Loss:
+        return named_loss(self.loss_name, self.shape, len(self.classes))
+
+    @property
+    def columns(self) -> list[Column]:
+        return [column for column in (self.target, self.weights, self.exposure) if column]
+
+    @property
+    def description(self) -> str:
+        if self.classes:
+            return f"classification of {self.target.name!r} by logistic loss"
+        loss = _LOSS_NAMES[self.loss_name].format(self.shape)
+        scale = "" if self.log_shift is None else " on its logarithm"
+        return f"regression of {self.target.name!r} by {loss}{scale}"
+
+    @cached_property
+    def labels(self) -> NDArray[Any]:
+        """The classes as the table held them: numbers, booleans or text."""
+        numbers = np.array([number_in(label) for label in self.classes], np.float64)
+        if self.target.kind is Kind.NUMBER and not np.isnan(numbers).any():
+            whole = (numbers == np.round(numbers)).all() and np.abs(numbers).max() < 2**53
+            return numbers.astype(np.int64) if whole else numbers
+        if [label.casefold() for label in self.classes] == ["false", "true"]:
+            return np.array([False, True])
+        return np.array(self.classes, object)
+
+    def as_fitted(self, target: Floats) -> Floats:
+        """Targets as the loss sees them."""
+        return target if self.log_shift is None else np.log(target + self.log_shift)
+
+    def exposures(self, chunk: Chunk) -> Floats | None:
+        return None if self.exposure is None else _amounts(chunk, self.exposure, "An exposure")
+
+    def observe(self, chunk: Chunk) -> Observed:
+        """Read the target, weight and exposure of each row, and skip rows that lack one."""
+        target, faults = self._targets(chunk)
+        weighted = self.weights is not None and self.weights.name in chunk.cells
+        weights = np.ones(chunk.n_rows)
+        if self.weights and weighted:
+            weights = _amounts(chunk, self.weights, "A weight")
+            faults["a weight that is missing or 0"] = ~(weights > 0)
+        if (exposures := self.exposures(chunk)) is not None:
+            faults["an exposure that is missing or 0"] = ~(exposures > 0)
+        usable, skipped = np.ones(chunk.n_rows, bool), Counter[str]()
+        for reason, faulty in faults.items():
+            skipped[reason] = int(np.count_nonzero(faulty & usable))
+            usable &= ~faulty
+        offsets = None if exposures is None else np.log(np.where(usable, exposures, 1.0))
+        return Observed(
+            np.where(usable, target, 1.0), np.where(usable, weights, 0.0), offsets, +skipped
+        )
+
+    def _targets(self, chunk: Chunk) -> tuple[Floats, dict[str, Mask]]:
+        name = self.target.name
+        absent = f"no value for {name!r}"
+        if self.classes:
+            codes = chunk.codes(name, self.classes)
+            faults = {absent: codes == MISSING, "a class that training never saw": codes == UNKNOWN}
+            return codes.astype(np.float64), faults
+        target = chunk.numbers(name)
+        if self.loss.has_log_link and self.loss.shape >= 2:
+            _refuse(chunk, name, target <= 0, f"For {self.loss.name} loss it must be above 0")
+        elif self.loss.has_log_link and self.loss.shape >= 1:
+            _refuse(chunk, name, target < 0, f"For {self.loss.name} loss it cannot be negative")
+        return target, {absent: np.isnan(target)}
+
+
+def named_loss(name: str, shape: float | None, n_classes: int = 2) -> Loss:
+    """The loss that options and model files call `name`."""
+    if name in ("squared", "logistic"):
+        return Loss.squared() if name == "squared" else Loss.logistic(n_classes)
+    if name in ("poisson", "gamma"):
+        return Loss.tweedie(1.0 if name == "poisson" else 2.0)
+    if shape is None:
+        raise OptionError(f"{name} loss needs its parameter")
+    make: Any = {"tweedie": Loss.tweedie, "huber": Loss.huber, "quantile": Loss.quantile}[name]
+    return Loss(*make(shape))
+
+
+def choose_outcome(table: Table, goal: Goal) -> tuple[Outcome, str]:
+    """The outcome that the options and the target's values call for, and a note saying why."""
+    target, weights, exposure = (
+        None if name is None else table.columns[table.find(name)]
+        for name in (goal.target, goal.weights, goal.exposure)
+    )
+    if target is None:
+        raise OptionError("Name the column to predict with --target.")
+    if target in (weights, exposure):
+        raise OptionError(f"{target.name!r} is the target, so it cannot also weigh the rows.")
+    few_values = _few_values(table, target)
+    loss_name, why = goal.named_loss, ", as the options ask"
+    if loss_name is None:
+        loss_name, why = _default_loss(target, few_values)
+    classes = _classes(table, target) if loss_name == "logistic" else ()
+    if goal.balance_classes and not classes:
+        raise OptionError(f"--balance-classes needs classes, but {target.name!r} holds numbers.")
+    outcome = Outcome(target, loss_name, goal.shape, classes, weights, exposure)
+    if goal.log_target:
+        outcome = replace(outcome, log_shift=_log_shift(table, target.name))
+        why += ", with 1 added first because some values are 0" if outcome.log_shift else ""
+    named = f" The classes are {listed(classes)}." if classes else ""
+    return outcome, f"The task is {outcome.description}{why}.{named}"
+
+
+def _few_values(table: Table, target: Column) -> bool:
+    """Whether the target has just two values. Refuses one that there is no learning from."""
+    if target.kind in (Kind.DATE, Kind.TIME, Kind.SPARSE):
+        raise DataError(
+            f"The target {target.name!r} holds {target.kind} values. Name a column of numbers "
+            "or of classes."
+        )
+    values = table.levels(target.name, 2)
+    if values is not None and len(values) < 2:
+        held = f"is {values[0]!r} in every row that has a value" if values else "has no values"
+        raise DataError(f"The target {target.name!r} {held}, so there is nothing to learn.")
+    return values is not None
+
+
+def _default_loss(target: Column, two_values: bool) -> tuple[str, str]:
+    if two_values:
+        return "logistic", ", because it has two values (--loss overrides)"
+    if target.kind is Kind.NUMBER:
+        return "squared", ", because it holds numbers (--loss overrides)"
+    return "logistic", ", because it holds labels"
+
+
+def _classes(table: Table, target: Column) -> tuple[str, ...]:
+    most = min(MAX_CLASSES, max(20, table.n_rows // 2))
+    classes = table.levels(target.name, most)
+    if classes is None:
+        raise DataError(
+            f"The target {target.name!r} has over {most:,} different values in {table.n_rows:,} "
+            "rows, too many to learn as classes. Name a column of numbers or of fewer labels."
+        )
+    return classes
+
+
+def _log_shift(table: Table, name: str) -> float:
+    has_zeros = False
+    for chunk in table.chunks:
+        target = chunk.numbers(name)
+        _refuse(chunk, name, target < 0, "With --log-target it cannot be negative")
+        has_zeros |= bool((target == 0).any())
+    return float(has_zeros)
+
+
+def _amounts(chunk: Chunk, column: Column, role: str) -> Floats:
+    amounts = chunk.numbers(column.name)
+    _refuse(chunk, column.name, amounts < 0, f"{role} cannot be negative")
+    return amounts
+
+
+def _refuse(chunk: Chunk, name: str, wrong: Mask, rule: str) -> None:
+    if wrong.any():
+        row = int(wrong.argmax())
+        raise DataError(f"{name!r} is {chunk.numbers(name)[row]:g} in {chunk.where(row)}. {rule}.")

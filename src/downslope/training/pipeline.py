@@ -1,0 +1,162 @@
+"""A whole training run: read, split, fit, score and diagnose."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from downslope.errors import DataError
+from downslope.solvers import check_pairing
+from downslope.tables import Kind, read_table, source_paths
+from downslope.tables.labels import Mask
+from downslope.tables.names import counted
+from downslope.training.dataset import Dataset
+from downslope.training.diagnosis import diagnose
+from downslope.training.evaluation import (
+    LabelledTable,
+    cross_validate,
+    learning_curve,
+    reading_notes,
+    sample_predictions,
+)
+from downslope.training.fitting import Fit, fit
+from downslope.training.leaks import find_leak
+from downslope.training.options import Options
+from downslope.training.outcome import choose_outcome, named_loss
+from downslope.training.predictor import Predictor
+from downslope.training.record import PredictedRows, RowCounts, Run, Stop, Training
+from downslope.training.scores import Scores, across_folds
+from downslope.training.splits import Fold
+
+TEST_SIZE = 0.2
+FEWEST_ROWS_TO_HOLD_OUT = 20
+
+
+@dataclass(frozen=True)
+class Trained:
+    """What a run produces. `concerns` are the solver's warnings, also among the findings."""
+
+    predictor: Predictor
+    training: Training
+    run: Run
+    concerns: list[Warning]
+
+
+@dataclass(frozen=True)
+class _Tested:
+    scores: Scores | None
+    sample: PredictedRows
+    skipped: int = 0
+    notes: tuple[str, ...] = ()
+
+
+def run_training(source: object, options: Options) -> Trained:
+    dataset, notes = _read(source, options)
+    inputs = input_paths(source, options)
+    train, validation, test = _split(dataset)
+    notes += _split_notes(dataset, test)
+    encoder = dataset.learn(train)
+    notes += encoder.notes
+    # All that needs the table comes first, so that the last fit can free it.
+    leak = find_leak(dataset, encoder, train)
+    asked = options.validation
+    folds = cross_validate(dataset, train, asked.cv) if asked.cv else ()
+    curve = learning_curve(dataset, Fold(train, test)) if asked.learning_curve else ()
+    fitted = fit(dataset, train, encoder, last=True)
+    tested = _test(dataset, fitted, test)
+    train_scores, cv = fitted.score(train), across_folds(folds) if folds else None
+    training = Training(
+        rows=RowCounts(
+            train_scores.n_rows,
+            int(np.count_nonzero(validation)),
+            tested.scores.n_rows if tested.scores else 0,
+            dataset.skipped.total() + tested.skipped,
+        ),
+        stop=Stop(str(fitted.result.status), fitted.result.converged, fitted.result.n_iter),
+        penalty=fitted.penalty.choice,
+        train=train_scores,
+        test=tested.scores,
+        validation=fitted.score(validation, dataset.splitter) if validation.any() else None,
+        cv=cv,
+        n_folds=len(folds),
+        notes=(*notes, *tested.notes, fitted.penalty.choice.description),
+        findings=diagnose(dataset, fitted, leak, train_scores, tested.scores or cv),
+    )
+    run = Run(options, inputs, fitted.result, tested.sample, fitted.penalty.curve, folds, curve)
+    return Trained(fitted.predictor, training, run, fitted.concerns)
+
+
+def input_paths(source: object, options: Options) -> tuple[Path, ...]:
+    """The files that a run will read."""
+    sources = [source] if options.validation.test is None else [source, options.validation.test]
+    return tuple(path.absolute() for each in sources for path in source_paths(each))
+
+
+def _read(source: object, options: Options) -> tuple[Dataset, list[str]]:
+    goal, smooth = options.goal, options.coefficients.is_smooth
+    # Refuse what cannot work before any data is read. Any solver suits least squares' loss.
+    check_pairing(options.descent, named_loss(goal.named_loss or "squared", goal.shape), smooth)
+    table = read_table(source, options.reading)
+    outcome, task = choose_outcome(table, goal)
+    check_pairing(options.descent, outcome.loss, smooth)
+    dataset = Dataset.of(table, outcome, options)
+    names = [column.name for column in outcome.columns]
+    return dataset, [task, *reading_notes(table, names, dataset.skipped)]
+
+
+def _split(dataset: Dataset) -> tuple[Mask, Mask, Mask]:
+    """The rows for training, validation and testing."""
+    asked = dataset.options.validation
+    share = asked.test_size
+    if share is None:
+        is_large = np.count_nonzero(dataset.usable) >= FEWEST_ROWS_TO_HOLD_OUT
+        share = TEST_SIZE if is_large and asked.test is None else 0.0
+    pool, test = dataset.splitter.hold_out(dataset.usable, share)
+    train, validation = dataset.splitter.hold_out(pool, asked.validation_size or 0.0)
+    if lack := dataset.lacks(dataset.usable):
+        raise DataError(f"The usable rows of {dataset.table.source} have no {lack}.")
+    if lack := dataset.lacks(train):
+        raise DataError(
+            f"This split leaves the training rows with no {lack}. Try another --seed or a "
+            "smaller --test-size."
+        )
+    return train, validation, test
+
+
+def _split_notes(dataset: Dataset, test: Mask) -> list[str]:
+    asked, n_held = dataset.options.validation, np.count_nonzero(test)
+    if not n_held:
+        if asked.test is not None or asked.test_size is not None:
+            return []
+        return [
+            f"With under {FEWEST_ROWS_TO_HOLD_OUT} rows, none are held out: the scores are on the "
+            "training rows, and may flatter the model."
+        ]
+    held = f"Held out {counted(n_held, 'row')} for testing"
+    if asked.time is not None:
+        return [f"{held}: the latest by {dataset.table.find(asked.time)!r}."]
+    if dataset.group is not None:
+        return [f"{held}: whole groups by {dataset.group!r} (seed {asked.seed})."]
+    evenly = ", the same share of each class" if dataset.outcome.classes else ""
+    notes = [f"{held}, at random{evenly} (seed {asked.seed})."]
+    if dates := [c.name for c in dataset.table.columns.values() if c.kind is Kind.DATE]:
+        notes.append(
+            f"The table has dates ({dates[0]!r}), so a random split may flatter the model. "
+            "--time tests on the latest rows instead."
+        )
+    return notes
+
+
+def _test(dataset: Dataset, fitted: Fit, test: Mask) -> _Tested:
+    predictor, options = fitted.predictor, dataset.options
+    if options.validation.test is not None:
+        table = LabelledTable(predictor, options.validation.test, options.reading)
+        found = table.evaluation()
+        sample = sample_predictions(predictor, table.chosen(), found.scores.n_rows)
+        notes = tuple(f"In the test table: {note}" for note in found.notes)
+        return _Tested(found.scores, sample, found.skipped, notes)
+    shown = test if test.any() else fitted.design.train
+    sample = sample_predictions(predictor, fitted.design.chosen(shown), int(shown.sum()))
+    return _Tested(fitted.score(test, dataset.splitter) if test.any() else None, sample)

@@ -1,0 +1,156 @@
+"""What training found, as plain records for summaries and reports to draw on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from downslope.objective.loss import Floats
+from downslope.solvers.result import Result
+from downslope.tables.records import require
+from downslope.training.options import Options
+from downslope.training.scores import Scores
+from downslope.training.splits import Positions
+
+
+@dataclass(frozen=True)
+class RowCounts:
+    """These add up to the table's rows, and those of a test table if there is one."""
+
+    train: int
+    validation: int
+    test: int
+    skipped: int
+
+
+@dataclass(frozen=True)
+class PenaltyChoice:
+    """`kind` is "none", "ridge", "lasso" or "elastic-net"; `reason` completes a sentence."""
+
+    kind: str
+    alpha: float
+    l1_ratio: float
+    reason: str
+
+    @property
+    def description(self) -> str:
+        chosen = "No penalty"
+        if self.kind != "none":
+            share = f", L1 share {self.l1_ratio:g}" if self.kind == "elastic-net" else ""
+            chosen = f"{self.kind.capitalize()} penalty (alpha {self.alpha:.3g}{share})"
+        return f"{chosen}, {self.reason}."
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something to worry about. `message` says what, and names the option that would help."""
+
+    kind: str
+    message: str
+    columns: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Stop:
+    """Why training stopped. `reason` completes the sentence "Training ..."."""
+
+    reason: str
+    converged: bool
+    epochs: int
+
+
+@dataclass(frozen=True)
+class Training:
+    """The account of a training run that the model file keeps.
+
+    Attributes:
+        notes: What was decided for the user.
+        cv: The mean over `n_folds` folds of the training rows.
+    """
+
+    rows: RowCounts
+    stop: Stop
+    penalty: PenaltyChoice
+    train: Scores
+    test: Scores | None = None
+    validation: Scores | None = None
+    cv: Scores | None = None
+    n_folds: int = 0
+    notes: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
+
+    def __post_init__(self) -> None:
+        shapes = {(*scores.keys(), len(scores.confusion)) for scores in self.scores.values()}
+        require(len(shapes) == 1 and self.train.metrics, "its scores do not match")
+
+    @property
+    def scores(self) -> dict[str, Scores]:
+        """The scores that there are, by the name of their rows."""
+        parts = {"train": self.train, "validation": self.validation, "cv": self.cv}
+        return {name: s for name, s in (parts | {"test": self.test}).items() if s is not None}
+
+    @property
+    def leaks(self) -> tuple[str, ...]:
+        """The columns that give the target away."""
+        return tuple(name for f in self.findings if f.kind == "leak" for name in f.columns)
+
+
+@dataclass(frozen=True)
+class PenaltyCurve:
+    """The held-out loss of each strength tried, as (folds, alphas). An alpha of 0 is no penalty."""
+
+    alphas: Floats
+    losses: Floats
+
+
+@dataclass(frozen=True)
+class CurvePoint:
+    """One fit of a learning curve. `train.n_rows` is its size."""
+
+    train: Scores
+    held_out: Scores
+
+
+@dataclass(frozen=True)
+class PredictedRows:
+    """A bounded sample of predictions: of test rows if there are any, else of training rows.
+
+    Attributes:
+        rows: Positions in their table, from 0.
+        actual: Targets; classes are numbered from 0.
+        predicted: (rows, scores): values in the target's units, or probabilities. For two
+            classes, that of the second.
+    """
+
+    rows: Positions
+    actual: Floats
+    predicted: Floats
+    weights: Floats
+
+
+@dataclass(frozen=True)
+class Run:
+    """What is known just after training, but is too bulky or too private for the model file.
+
+    Attributes:
+        inputs: The files that were read.
+        result: What the solver returned, with its history.
+        folds: The scores of each fold of `--cv`.
+    """
+
+    options: Options
+    inputs: tuple[Path, ...]
+    result: Result
+    sample: PredictedRows
+    penalty_curve: PenaltyCurve | None = None
+    folds: tuple[Scores, ...] = ()
+    learning_curve: tuple[CurvePoint, ...] = ()
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """A model's scores on another table."""
+
+    scores: Scores
+    skipped: int
+    notes: tuple[str, ...]
