@@ -151,9 +151,9 @@ class _Gathering:
             place = (request.source, self.n_rows - file_start)
             self.chunks.append(Chunk(self.n_rows, part.n_rows, *place, pieces))
             self.n_rows += part.n_rows
-        differing = set(earlier) ^ set(file.names.values()) if earlier and file.names else ()
-        if differing := [name for name in self.names if name in differing]:
-            self._check_differing(differing, request.source)
+        differing = set(earlier) ^ set(file.names.values())
+        if earlier and file.names and differing:
+            self._check_differing([n for n in self.names if n in differing], request.source)
 
     def _check_differing(self, names: list[str], source: str) -> None:
         """Files read together may differ only by empty columns that have no name."""

@@ -51,9 +51,9 @@ def polynomial(
     products = [chosen for chosen in every if is_new(Counter(chosen))]
     for left, right in pairs:
         for a, b in product(factors[left], factors[right]):
-            both = isinstance(a, Number) and isinstance(b, Number)
-            if both and (a, b) not in products and (b, a) not in products:
+            if isinstance(a, Number) and isinstance(b, Number) and (b, a) not in products:
                 products.append((a, b))
+    products = list(dict.fromkeys(products))
     used = {number: i for i, number in enumerate(dict.fromkeys(n for p in products for n in p))}
     positions = tuple(tuple(used[number] for number in chosen) for chosen in products)
     return [Polynomial(tuple(used), positions)] if products else []
@@ -74,8 +74,8 @@ def interactions(
 
 def _interaction(rows: TrainingRows, left: Factor, right: Factor) -> Interaction | None:
     """The products that enough rows have, and that add something to the two terms."""
-    columns, counts = rows.column_counts(lambda c: row_products(left.matrix(c), right.matrix(c)))
-    columns = columns[counts >= least_rows(rows.size)]
+    columns, shares = rows.column_sums(lambda c: row_products(_shares(left, c), _shares(right, c)))
+    columns = columns[shares >= least_rows(rows.size)]
     if len(columns) > MAX_INTERACTION_FEATURES:
         raise OptionError(
             f"--interact makes {len(columns):,} features from one pair of columns, and the limit "
@@ -87,6 +87,16 @@ def _interaction(rows: TrainingRows, left: Factor, right: Factor) -> Interaction
         columns = columns[_independent(np.asarray(gram))[1 + n_left + n_right :]]
     pairs = tuple(divmod(column, n_right) for column in columns.tolist())
     return Interaction(left, right, pairs) if pairs else None
+
+
+def _shares(factor: Factor, chunk: Chunk) -> Any:
+    """How far each row counts towards each feature.
+
+    A row at the foot of a spline counts for little. Were it counted in full, a few such rows
+    would get a huge coefficient, and a new row at the spline's peak a wild prediction.
+    """
+    matrix = factor.matrix(chunk)
+    return matrix if isinstance(factor, Spline) else (matrix != 0).astype(np.float64)
 
 
 def _gram(chunk: Chunk, picks: Any, left: Factor, right: Factor, columns: NDArray[Any]) -> Floats:

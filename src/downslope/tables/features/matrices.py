@@ -56,9 +56,8 @@ def row_products(left: Any, right: Any) -> Any:
 
 
 def column_totals(matrix: Any, row_amounts: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
-    """The columns that have entries other than 0, and the total amount of the rows that do."""
-    amounts = np.repeat(row_amounts, np.diff(matrix.indptr)) * (matrix.data != 0)
-    return add_up(matrix.indices, amounts)
+    """The columns where `row_amounts @ matrix` is positive, and what it is there."""
+    return add_up(matrix.indices, np.repeat(row_amounts, np.diff(matrix.indptr)) * matrix.data)
 
 
 def add_up(keys: NDArray[Any], amounts: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:

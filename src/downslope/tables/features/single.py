@@ -9,7 +9,7 @@ import numpy as np
 
 from downslope.tables.features.matrices import column_totals
 from downslope.tables.features.products import Factor
-from downslope.tables.features.summaries import Distribution, TrainingRows, merged
+from downslope.tables.features.summaries import Distribution, TrainingRows, merged, scrambled
 from downslope.tables.features.terms import (
     Calendar,
     Category,
@@ -62,8 +62,14 @@ def spline(
         return None
     if len(values) < n_knots + 2:
         return Spline(number, 1, tuple(values.tolist()))
-    knots = np.unique(number.scaled(distribution.quantiles(np.linspace(0, 1, n_knots))))
-    return Spline(number, 3, tuple(knots.tolist()))
+    knots = number.scaled(distribution.quantiles(np.linspace(0, 1, n_knots)))
+    # A cubic swings wildly across the gap to a stray value, so the curve levels off before it.
+    tail = min(0.01, 5 / n_rows, 0.25 / n_knots)
+    inner = number.scaled(distribution.quantiles(np.array([tail, 1 - tail])))
+    for end, neighbour in ((0, 1), (-1, -2)):
+        if 0 < abs(inner[end] - knots[neighbour]) < 2 * abs(knots[end] - inner[end]):
+            knots[end] = inner[end]
+    return Spline(number, 3, tuple(np.unique(knots).tolist()))
 
 
 def calendar(
@@ -110,14 +116,19 @@ def _recodes(rows: TrainingRows, name: str, positions: Codes) -> bool:
 def words(rows: TrainingRows, name: str) -> list[Factor]:
     """The commonest buckets that are neither rare nor in every row, each named by a word in it."""
 
-    def in_chunks() -> Iterator[tuple[Any, Floats]]:
+    def in_chunks(marked: bool) -> Iterator[tuple[Any, Floats]]:
         for chunk, counts in rows.counted():
             labels = chunk.labels(name)
-            yield column_totals(word_buckets(labels).matrix, np.append(labels.counts(counts), 0))
+            amounts = counts * (1 + scrambled(chunk) % 2**36) if marked else counts
+            yield column_totals(word_buckets(labels).matrix, np.append(labels.counts(amounts), 0))
 
-    buckets, totals = merged(in_chunks())
-    useful = np.flatnonzero((totals >= max(3, least_rows(rows.size))) & (totals < rows.size))
-    kept = buckets[useful[np.argsort(-totals[useful], kind="stable")[:MOST_WORDS]]]
+    buckets, totals = merged(in_chunks(marked=False))
+    # Words that always come together, as in "Los Angeles", have one total of random marks.
+    _, marks = merged(in_chunks(marked=True))
+    distinct = np.unique(totals + 1j * marks, return_index=True)[1]
+    least = max(5, least_rows(rows.size))
+    useful = distinct[(totals[distinct] >= least) & (totals[distinct] < rows.size)]
+    kept = buckets[useful[-MOST_WORDS:]]
     names: dict[int, str] = {}
     for chunk in rows.table.chunks:
         found = word_buckets(chunk.labels(name))
@@ -127,5 +138,5 @@ def words(rows: TrainingRows, name: str) -> list[Factor]:
 
 
 def indexed(rows: TrainingRows, name: str) -> list[Factor]:
-    indices, _ = rows.column_counts(lambda chunk: chunk.cells[name])
+    indices, _ = rows.column_sums(lambda chunk: abs(chunk.cells[name]))
     return [Indexed(name, tuple(indices.tolist()))] if len(indices) else []

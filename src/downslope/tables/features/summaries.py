@@ -37,7 +37,8 @@ class Distribution:
 
     def quantiles(self, shares: Floats) -> Floats:
         """The least values with these shares of the weight at or below them."""
-        return self.values[np.searchsorted(self.cumulative[:-1], shares * self.cumulative[-1])]
+        positions = np.searchsorted(self.cumulative[:-1], shares * self.cumulative[-1])
+        return np.take(self.values, positions)
 
 
 class TrainingRows:
@@ -56,10 +57,11 @@ class TrainingRows:
             raise DataError(f"{table.source} has no rows left to learn from.")
         self.size = float(sum(counts.sum() for _, counts in self.counted()))
         self.is_sampled = n_rows > SAMPLE_ROWS
-        self._picks = [
-            np.flatnonzero(chosen.astype(bool) & _lottery(chunk, SAMPLE_ROWS / n_rows))
-            for chunk, chosen in zip(table.chunks, self._chosen, strict=True)
-        ]
+        self._picks = [np.flatnonzero(chosen) for chosen in self._chosen]
+        if self.is_sampled:
+            bar = np.uint64(2**64 * SAMPLE_ROWS // int(n_rows))
+            pairs = zip(table.chunks, self._picks, strict=True)
+            self._picks = [picks[scrambled(chunk)[picks] < bar] for chunk, picks in pairs]
 
     def counted(self) -> Iterator[tuple[Chunk, NDArray[Any]]]:
         """Each chunk, with how many rows each of its rows counts for."""
@@ -124,8 +126,8 @@ class TrainingRows:
         n_merged = sum(len(set(map(str.strip, s))) > 1 for s in tally.spellings.values())
         return tally.totals(), n_missing, n_merged
 
-    def column_counts(self, matrix_of: Callable[[Chunk], Any]) -> tuple[NDArray[Any], Floats]:
-        """The columns of a matrix that are not all 0, and how many rows have an entry in each."""
+    def column_sums(self, matrix_of: Callable[[Chunk], Any]) -> tuple[NDArray[Any], Floats]:
+        """The columns of a matrix whose sum over the rows is positive, and those sums."""
         return merged(column_totals(matrix_of(chunk), counts) for chunk, counts in self.counted())
 
 
@@ -137,12 +139,10 @@ def merged(totals: Iterable[tuple[NDArray[Any], Floats]]) -> tuple[NDArray[Any],
     return keys, amounts
 
 
-def _lottery(chunk: Chunk, share: float) -> Any:
-    """Picks about `share` of rows, by their positions alone and with no pattern among them."""
-    if share >= 1:
-        return True
-    state = np.arange(chunk.start, chunk.start + chunk.n_rows, dtype=np.uint64)
+def scrambled(chunk: Chunk) -> NDArray[np.uint64]:
+    """A number for each row that looks random, and depends only on the row's position."""
+    state = np.arange(chunk.start + 1, chunk.start + chunk.n_rows + 1, dtype=np.uint64)
     for _ in range(2):
         state *= np.uint64(0x9E3779B97F4A7C15)
         state ^= state >> np.uint64(29)
-    return state < np.uint64(share * 2**64)
+    return state

@@ -7,33 +7,25 @@ a large file several times faster, and hands back any block that is in the least
 from __future__ import annotations
 
 import os
-import re
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from itertools import chain
-from typing import TYPE_CHECKING
-
-import numpy as np
 
 from downslope.errors import DataError
 from downslope.tables.formats import duck
 from downslope.tables.formats.dialect import Dialect, find_dialect
+from downslope.tables.formats.fast_csv import plan_fast_parser
 from downslope.tables.formats.layout import Row, find_layout, without_footer
 from downslope.tables.formats.parts import Part, Request
 from downslope.tables.labels import Labels
-from downslope.tables.limits import MAX_LINE_BYTES
 from downslope.tables.names import counted
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection as Connection
 
 SMALL_BYTES = 2**20
 """Below this, importing DuckDB costs more time than it saves."""
 
 _HEAD_BYTES = 2**17
-_NULLS = ("", "NA", "N/A", "n/a", "?", "null", "NULL")
 
 
 def read_delimited(blocks: Iterator[bytes], request: Request) -> Iterator[Part]:
@@ -152,7 +144,7 @@ class _Reader:
     def parse_in_parallel(self, blocks: Iterator[bytes]) -> Iterator[Part]:
         cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
         n_workers = min(8, len(cores) if cores else os.cpu_count() or 1)
-        plan = self._plan()
+        fast = plan_fast_parser(self.dialect, self.names, self.header, self.sample, self.request)
         pending: deque[tuple[bytes, Future[Part | None]]] = deque()
 
         def oldest() -> Part:
@@ -164,84 +156,8 @@ class _Reader:
 
         with duck.connect(self.request.source, 1) as base, ThreadPoolExecutor(n_workers) as pool:
             for block in blocks:
-                pending.append((block, pool.submit(self._parse_fast, base.cursor(), block, *plan)))
+                pending.append((block, pool.submit(fast.parse, base.cursor(), block)))
                 if len(pending) > n_workers:
                     yield oldest()
             while pending:
                 yield oldest()
-
-    def _plan(self) -> tuple[list[str], str]:
-        """Which columns start with plain numbers, and with which decimal mark."""
-        columns = ["\n".join(row[j].strip() for row in self.sample) for j in range(len(self.names))]
-        decimal = self.request.options.decimal
-        if decimal is None:
-            # 1.234 proves nothing, so among semicolons it goes to the careful reader as text.
-            points = any(re.search(r"(?m)^-?\d+\.(\d\d?|\d{4,})$", cells) for cells in columns)
-            commas = any(re.search(r"(?m)^-?\d+,(\d\d?|\d{4,})$", cells) for cells in columns)
-            decimal = "," if commas and not points else "."
-            unproved = not (points or commas) and self.dialect.separator == ";"
-            fraction = "" if unproved else rf"(?:[{decimal}]\d*)?"
-        else:
-            fraction = rf"(?:[{decimal}]\d*)?"
-        plain = re.compile(rf"[+-]?(?:\d+|(?=[{decimal}]\d)){fraction}(?:[eE][+-]?\d+)?")
-        types = []
-        for name, cells in zip(self.names, columns, strict=True):
-            values = set(cells.split("\n")).difference(_NULLS, ("nan", "NaN"))
-            typed = values and all(map(plain.fullmatch, values))
-            types.append("DOUBLE" if typed and not self.request.wants_text(name) else "VARCHAR")
-        return types, decimal
-
-    def _parse_fast(
-        self, connection: Connection, block: bytes, types: list[str], decimal: str
-    ) -> Part | None:
-        import duckdb
-
-        separator = self.dialect.separator
-        if separator == " ":
-            block = b"\n".join(b" ".join(line.split()) for line in block.split(b"\n"))
-        elif b'"' in block and f'{separator} "'.encode() in block:
-            return None
-        # With numbers read as text, a block with "-" or "$5" in a number column is still quick.
-        with connection, duck.as_file(block) as path:
-            for attempt in (types, ["VARCHAR"] * len(types)):
-                relation = _csv_relation(path, separator, attempt, decimal)
-                try:
-                    part = duck.fetch_part(connection, relation, self.names, attempt, self.request)
-                except duckdb.ConversionException:
-                    continue
-                except duckdb.InvalidInputException:
-                    return None
-                return None if self._has_false_rows(part) else _with_decimal(part, decimal)
-        return None
-
-    def _has_false_rows(self, part: Part) -> bool:
-        """Whether any row may be blank or a repeated header."""
-        blank = np.ones(part.n_rows, bool)
-        for cells in part.columns.values():
-            if isinstance(cells, Labels):
-                blank &= cells.spread(np.array([not v.strip() for v in cells.values], bool), True)
-            else:
-                blank &= np.isnan(cells)
-            if not blank.any():
-                break
-        pairs = zip(self.header or [None], part.columns.values(), strict=False)
-        repeats = all(isinstance(cells, Labels) and name in cells.values for name, cells in pairs)
-        return repeats or bool(blank.any())
-
-
-def _csv_relation(path: str, separator: str, types: list[str], decimal: str) -> str:
-    columns = ", ".join(f"'c{j}': '{sql_type}'" for j, sql_type in enumerate(types))
-    texts = [f"c{j}" for j, sql_type in enumerate(types) if sql_type == "VARCHAR"]
-    return (
-        f"read_csv({path}, auto_detect = false, header = false, hive_partitioning = false, "
-        f"columns = {{{columns}}}, delim = {duck.literal(separator)}, quote = '\"', escape = '\"', "
-        f"new_line = '\\n', decimal_separator = '{decimal}', nullstr = {list(_NULLS)}, "
-        f"{f'force_not_null = {texts}, ' if texts else ''}max_line_size = {2 * MAX_LINE_BYTES}, "
-        f"buffer_size = {2 * MAX_LINE_BYTES + 1})"
-    )
-
-
-def _with_decimal(part: Part, decimal: str) -> Part:
-    starts = (cells[:100] for cells in part.columns.values() if isinstance(cells, np.ndarray))
-    proved = any((np.floor(start) < start).any() for start in starts)
-    return replace(part, decimal=decimal if proved else None)

@@ -101,7 +101,9 @@ def _merit(sample: str, separator: str) -> tuple[float, bool, float]:
     # Every line in one column of 1,5 or of "New York" splits in two, but its header does not.
     lone = len(rows[0]) == 1 and not rows[0][0].startswith(("#", "```"))
     if separator in ", " and width == 2 and lone and not headed:
-        return 0.0, False, 0.0
+        unsplit = kinds_of([separator.join(row) for row in body[:20]])
+        if share < 1 or all(unsplit):
+            return 0.0, False, 0.0
     even = sum(len(row) == width for row in rows) / len(rows)
     if separator == " ":  # blanks also stand inside cells, so they must set values apart to count
         return min(1.0, even + 0.25) * (share >= 0.2), headed, share * width - 1

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 import zipfile
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +14,13 @@ import numpy as np
 from downslope.errors import DataError
 from downslope.tables.formats import duck
 from downslope.tables.formats.layout import HEAD_ROWS, Row, find_layout, without_footer
-from downslope.tables.formats.parts import Dates, Part, Request
+from downslope.tables.formats.parts import Part, Request, filled_rows
 from downslope.tables.formats.streams import check_unpacked
-from downslope.tables.labels import Labels, Mask
+from downslope.tables.labels import Floats, Labels
 from downslope.tables.limits import MAX_WORKBOOK_BYTES
 from downslope.tables.names import listed, match_name
+
+_PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 
 
 def read_excel(path: Path, request: Request) -> Iterator[Part]:
@@ -60,7 +64,9 @@ def _choose_sheet(workbook: Any, connection: Any, request: Request) -> tuple[str
     heads = {}
     for name in names:
         n_rows = HEAD_ROWS + (request.options.skip_lines or 0)
-        sheet = workbook.load_sheet(name, header_row=None, n_rows=n_rows, dtypes="string")
+        sheet = workbook.load_sheet(
+            name, header_row=None, skip_rows=0, n_rows=n_rows, dtypes="string"
+        )
         if sheet.width and (sheet.visible == "visible" or len(names) == 1):
             connection.register("head", sheet)
             rows = connection.execute("SELECT * FROM head").fetchall()
@@ -83,24 +89,32 @@ def _read_sheet(
     if layout.first_row >= len(head):
         return Part(0, {})
 
-    def load(**options: Any) -> Part:
+    def load(dtypes: str | None) -> Part:
         body = workbook.load_sheet(
-            name, header_row=None, skip_rows=layout.first_row, schema_sample_rows=None, **options
+            name,
+            header_row=None,
+            skip_rows=layout.first_row,
+            schema_sample_rows=None,
+            dtypes=dtypes,
         )
         connection.register("body", body)
         types = list(duck.describe(connection, "body").values())
-        return duck.fetch_part(connection, "body", layout.names, types, request)
+        asked = Request(request.source, request.options)  # a number has no spelling to keep
+        return duck.fetch_part(connection, "body", layout.names, types, asked)
 
-    part = load()
-    filled = np.logical_or.reduce([_filled(cells) for cells in part.columns.values()])
-    columns = {
-        column: Dates(cells.seconds[filled]) if isinstance(cells, Dates) else cells[filled]
-        for column, cells in part.columns.items()
-    }
-    return Part(int(filled.sum()), columns, decimal=".")
+    part = load(None)
+    texts = {column: cells for column, cells in part.columns.items() if isinstance(cells, Labels)}
+    mixed = [c for c, cells in texts.items() if any(map(_PLAIN_NUMBER.fullmatch, cells.values))]
+    if mixed:
+        exact = load("float").columns
+        part.columns.update({column: _unrounded(texts[column], exact[column]) for column in mixed})
+    return replace(part.only(filled_rows(part)), decimal=".")
 
 
-def _filled(cells: Any) -> Mask:
-    if isinstance(cells, Labels):
-        return cells.spread(np.array([bool(value.strip()) for value in cells.values], bool), False)
-    return np.asarray(~np.isnan(cells.seconds if isinstance(cells, Dates) else cells))
+def _unrounded(labels: Labels, exact: Floats) -> Labels:
+    """In a column that also holds text, numbers arrive as text rounded to nine decimals."""
+    rounded = [float(v) if _PLAIN_NUMBER.fullmatch(v) else np.nan for v in labels.values]
+    changed = np.flatnonzero(np.abs(labels.spread(np.array(rounded), np.nan) - exact) > 0)
+    cells = np.array([*labels.values, None], object)[labels.codes]
+    cells[changed] = [repr(number) for number in exact[changed].tolist()]
+    return Labels.of(cells)

@@ -38,8 +38,8 @@ def _columns(data: Any) -> tuple[list[Any], list[Any]]:
         raise DataError(f"The data frame repeats a column name. {error}") from None
     except TypeError:
         raise DataError(
-            f"A table is a path, a data frame or a dictionary of columns, not {type(data).__name__}."
-            " To fit arrays, use an estimator such as LinearRegression."
+            f"A table is a path, a data frame or a dictionary of columns, not "
+            f"{type(data).__name__}. To fit arrays, use an estimator such as LinearRegression."
         ) from None
     if isinstance(frame, nw.LazyFrame):
         frame = frame.collect()

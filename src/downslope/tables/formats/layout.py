@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -44,7 +44,8 @@ def find_layout(rows: list[Row], request: Request) -> Layout:
         raise DataError(f"{request.source} is empty.")
     places = [place for place, _ in numbered]
     page = _Page([[cell.strip() for cell in row] for _, row in numbered])
-    top, has_header = page.find_top(request)
+    before_gaps = {i for i, step in enumerate(np.diff(places)) if step > 1}
+    top, has_header = page.find_top(request, before_gaps)
     if top:
         request.notes.append(
             f"Skipped {counted(top, 'line')} above the table in {request.source}, starting "
@@ -58,6 +59,11 @@ def find_layout(rows: list[Row], request: Request) -> Layout:
             )
         return Layout(places[top], None, request.column_names([""] * page.width))
     last = top
+    if request.options.header is None and page.is_mostly_values(top):
+        request.notes.append(
+            f"The header of {request.source} is mostly numbers. If it is a row of data, pass "
+            "--no-header."
+        )
     if page.holds_units(top + 1):
         last += 1
         request.notes.append(f"Skipped a row of units under the header of {request.source}.")
@@ -83,30 +89,32 @@ class _Page:
             if kinds and (kind := kinds.most_common(1)[0][0]):
                 self.typed[column] = kind
 
-    def find_top(self, request: Request) -> tuple[int, bool]:
+    def find_top(self, request: Request, before_gaps: set[int]) -> tuple[int, bool]:
         """The table's first row, and whether that is a header."""
-        told = request.options.header
-        first_data = next((i for i, row in enumerate(self.rows) if self._is_data(row)), None)
-        if request.options.skip_lines is not None:
-            above = [0]
-            first_data = 0 if first_data == 0 else None
-        else:
-            above = list(range(min(len(self.rows), 50 if first_data is None else first_data + 1)))
+        told, skipped = request.options.header, request.options.skip_lines is not None
+        top = self.rows[:1] if skipped else self.rows[:50]
+        first_data = next((i for i, row in enumerate(top) if self._is_data(row)), len(top))
+        above = range(min(first_data + 1, len(top)))
+        first = next((i for i in above if not self._is_title(top[i])), 0)
+        if told is False:
+            return first, False
 
-        def merit(i: int) -> tuple[int, bool, int, bool]:
-            row = self.rows[i]
-            words = {cell for cell in row if self._is_word(cell)}
-            known = sum(name_key(cell) in request.known_names for cell in words)
-            return known, len(row) >= self.width - 1, len(words), not row[0].startswith("#")
+        def known(i: int) -> int:
+            return sum(name_key(cell) in request.known_names for cell in set(top[i]) if cell)
 
-        candidates = [i for i in above if merit(i)[0] or self._may_be_header(i, i == first_data)]
-        if told is False or not (candidates or told):
-            return next((i for i in above if not self._is_title(self.rows[i])), 0), False
-        if not candidates:
-            return first_data or 0, True
-        if not self.typed:  # data is as wordy as a header, so take the first row that is no title
-            candidates = [i for i in candidates if merit(i)[0]] or candidates[:1]
-        return max(candidates, key=merit), True
+        def merit(i: int) -> tuple[int, bool, int, bool, bool]:
+            row = top[i]
+            fits = len(row) >= self.width - 1 and not any(row[self.width + (row[0] == "#") :])
+            n_words = sum(map(self._is_word, set(row)))
+            return known(i), fits, n_words, not row[0].startswith("#"), i not in before_gaps
+
+        # In a table of text, data is as wordy as a header, so only the first row can be one.
+        hopeful = [i for i in (above if self.typed else [first]) if self._may_be_header(i)]
+        hopeful += [i for i in above if known(i) and not (self.typed and i == first_data)]
+        return (max(hopeful, key=merit), True) if hopeful else (first, bool(told))
+
+    def is_mostly_values(self, i: int) -> bool:
+        return 2 * sum(bool(self.kinds[cell]) for cell in self.rows[i]) > len(self.rows[i])
 
     def _is_word(self, cell: str) -> bool:
         return not self.kinds[cell] and not is_blank(cell)
@@ -122,18 +130,22 @@ class _Page:
         full = sum(map(bool, row)) > 0.6 * self.n_filled and not row[0].endswith(":")
         return full and bool(fits) and all(fits)
 
-    def _may_be_header(self, i: int, looks_like_data: bool) -> bool:
+    def _may_be_header(self, i: int) -> bool:
         row = self.rows[i]
-        if looks_like_data:
+        if self._is_data(row):
             return self._numbers_columns(i)
         filled = sum(map(bool, row))
         if 2 * filled < self.n_filled or (filled == 1 < self.n_filled and row[0]):
             return False
-        if self.typed:
-            return any(self._is_word(row[j]) for j in self.typed if j < len(row))
+        if self.typed and not any(self._is_word(row[j]) for j in self.typed if j < len(row)):
+            return False
+        if self.typed and not any(self.kinds[cell] for cell in row):
+            return True
+        # A name is not among its column's values.
         below = [other for other in self.rows[i + 1 :] if other != row]
-        recurring = sum(any(b[j : j + 1] == [cell] for b in below) for j, cell in enumerate(row))
-        return 2 * recurring < len(row) and not row[0].startswith(("#", "```"))
+        texts = [j for j in range(len(row)) if j not in self.typed][:50]
+        recurring = sum(any(other[j : j + 1] == [row[j]] for other in below) for j in texts)
+        return 2 * recurring < max(1, len(texts))
 
     def _numbers_columns(self, i: int) -> bool:
         """Whether row i is 0, 1, 2... as pandas writes, or a run of years, over other values."""
@@ -178,13 +190,7 @@ def without_footer(part: Part, request: Request) -> Part:
     while end > 1 and (label := _footer_label(part, end - 1)):
         request.notes.append(f"Skipped the line {quoted(label)} at the end of {request.source}.")
         end -= 1
-    if end == part.n_rows:
-        return part
-    columns = {
-        name: Dates(cells.seconds[:end]) if isinstance(cells, Dates) else cells[:end]
-        for name, cells in part.columns.items()
-    }
-    return replace(part, n_rows=end, columns=columns)
+    return part if end == part.n_rows else part.only(np.arange(part.n_rows) < end)
 
 
 def _footer_label(part: Part, row: int) -> str | None:

@@ -13,6 +13,8 @@ def read_parquet(path: Path, request: Request) -> Iterator[Part]:
     with duck.connect(request.source) as connection:
         types = duck.describe(connection, relation)
         names = request.column_names(list(types))
+        # Renamed, so that no column of the file can hide `file_row_number`.
+        relation += f" AS file({', '.join(f'c{j}' for j in range(len(names)))})"
         groups = connection.execute(
             f"SELECT DISTINCT row_group_id, row_group_num_rows FROM parquet_metadata({file}) "
             "ORDER BY row_group_id"

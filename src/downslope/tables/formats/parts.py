@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from downslope.errors import DataError
-from downslope.tables.labels import Floats, Labels
+from downslope.tables.labels import Floats, Labels, Mask
 from downslope.tables.limits import MAX_COLUMNS
 from downslope.tables.names import made_unique, name_key, unnamed
 from downslope.tables.options import ReadOptions
@@ -73,6 +75,26 @@ class Part:
     columns: dict[str, Any]
     decimal: str | None = None
     point_is_usual: bool = True
+
+    def only(self, rows: Mask) -> Part:
+        columns = {
+            name: Dates(cells.seconds[rows]) if isinstance(cells, Dates) else cells[rows]
+            for name, cells in self.columns.items()
+        }
+        return replace(self, n_rows=int(rows.sum()), columns=columns)
+
+
+def filled_rows(part: Part) -> Mask:
+    """Which rows have anything in them."""
+    filled = np.zeros(part.n_rows, bool)
+    for cells in part.columns.values():
+        if filled.all():
+            break
+        if isinstance(cells, Labels):
+            filled |= cells.spread(np.array([bool(v.strip()) for v in cells.values], bool), False)
+        else:
+            filled |= ~np.isnan(cells.seconds if isinstance(cells, Dates) else cells)
+    return filled
 
 
 def rows_per_part(n_columns: int) -> int:

@@ -131,6 +131,6 @@ def _likely_encoding(block: bytes, request: Request) -> str:
         )
     if match.encoding == "cp1252":
         request.notes.append(
-            f"{request.source} is read as Windows-1252 text. If letters look wrong, pass --encoding."
+            f"{request.source} is read as Windows-1252. If letters look wrong, pass --encoding."
         )
     return match.encoding

@@ -92,7 +92,7 @@ def _midnights(year: NDArray[Any], month: NDArray[Any], day: NDArray[Any]) -> Fl
     days = months.astype("datetime64[D]") + (day - 1).astype("timedelta64[D]")
     real = (year >= 1000) & (year < 3000) & (month >= 1) & (month <= 12)
     real &= days.astype("datetime64[M]") == months
-    return np.where(real, days.astype(np.int64) * DAY, np.nan)
+    return np.asarray(np.where(real, days.astype(np.int64) * DAY, np.nan))
 
 
 def from_packed(numbers: Floats) -> Floats:

@@ -12,7 +12,7 @@ from downslope.errors import DataError
 from downslope.tables.labels import Floats, Labels, label_key
 from downslope.tables.limits import MAX_LEVELS
 from downslope.tables.meaning.dates import date_text, from_packed
-from downslope.tables.meaning.missing import MISSING_ANYWHERE, is_blank
+from downslope.tables.meaning.missing import COUNTRY_CODE, MISSING_ANYWHERE, is_blank
 from downslope.tables.meaning.pieces import Piece
 from downslope.tables.meaning.values import Located, read_values, remarked, without_missing
 from downslope.tables.table import Column, Kind
@@ -128,7 +128,7 @@ def without_values(labels: Labels, missing: Sequence[str]) -> Labels:
 
 def _are_country_codes(pieces: Sequence[Labels]) -> bool:
     values = _distinct(pieces, most=700) - (MISSING_ANYWHERE - {"NA"})
-    codes = all(re.fullmatch("[A-Z]{2}|APAC|EMEA|LATAM", value) for value in values)
+    codes = all(map(COUNTRY_CODE.fullmatch, values))
     return codes and "NA" in values and len(values) > 2
 
 

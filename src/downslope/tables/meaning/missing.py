@@ -1,5 +1,6 @@
 """The ways of writing "no value": words, and numbers such as -999."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -17,6 +18,9 @@ MISSING_AMONG_VALUES = frozenset(
     | {"none", "nil", "missing", "unknown", "n.a.", "n.a", "-nan", "-", "--", "–", "—", ".", ".."}
 )
 INFINITIES = frozenset(sign + word for sign in ("", "+", "-") for word in ("inf", "infinity", "∞"))
+
+COUNTRY_CODE = re.compile("[A-Z]{2}|APAC|EMEA|LATAM")
+"""Among these, "NA" is Namibia or North America."""
 
 _NINES = [10.0**digits - 1 for digits in range(2, 10)] + [99.9, 999.9, 9999.9, 99.99, 999.99]
 _CODES = frozenset([*_NINES, *(-code for code in _NINES), -9.0, -200.0, -999.25, -32768.0])

@@ -158,7 +158,7 @@ def without_missing(
 
     def empty(unwanted: Sequence[float], remark: str) -> None:
         nonlocal column, values
-        if n_cells := sum(np.count_nonzero(np.isin(piece, unwanted)) for piece in values):
+        if n_cells := sum(int(np.isin(piece, unwanted).sum()) for piece in values):
             values = [np.where(np.isin(piece, unwanted), np.nan, piece) for piece in values]
             column = remarked(column, f"{column.name!r}: {remark.format(counted(n_cells, 'cell'))}")
 

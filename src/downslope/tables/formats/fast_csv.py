@@ -1,0 +1,114 @@
+"""Parse a regular block of delimited text with DuckDB, or decline it."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from downslope.tables.formats import duck
+from downslope.tables.formats.dialect import Dialect
+from downslope.tables.formats.layout import Row
+from downslope.tables.formats.parts import Part, Request, filled_rows
+from downslope.tables.labels import Labels
+from downslope.tables.limits import MAX_LINE_BYTES
+from downslope.tables.meaning.missing import COUNTRY_CODE
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection as Connection
+
+_NUMBER, _TEXT = "DOUBLE", "VARCHAR"
+_NULLS = ("", "NA", "N/A", "n/a", "?", "null", "NULL")
+
+
+@dataclass(frozen=True)
+class FastParser:
+    """Reads the columns that started with plain numbers as numbers, and the rest as text."""
+
+    separator: str
+    names: list[str]
+    header: Row | None
+    types: list[str]
+    decimal: str
+    nulls: list[str]
+    request: Request
+
+    def parse(self, connection: Connection, block: bytes) -> Part | None:
+        """The block's rows, or None if it needs the careful parser."""
+        if self.separator == " ":
+            block = b"\n".join(b" ".join(line.split()) for line in block.split(b"\n"))
+        elif b'"' in block and f'{self.separator} "'.encode() in block:
+            return None
+        with connection, duck.as_file(block) as path:
+            part = self._fetch(connection, path)
+        if part is None or self._repeats_header(part) or not filled_rows(part).all():
+            return None
+        starts = (cells[:100] for cells in part.columns.values() if isinstance(cells, np.ndarray))
+        proved = any((np.floor(start) < start).any() for start in starts)
+        return replace(part, decimal=self.decimal if proved else None)
+
+    def _fetch(self, connection: Connection, path: str) -> Part | None:
+        import duckdb
+
+        types = list(self.types)
+        for attempt in range(4):
+            try:
+                relation = self._relation(path, types)
+                return duck.fetch_part(connection, relation, self.names, types, self.request)
+            except duckdb.InvalidInputException:
+                break
+            except duckdb.ConversionException as error:  # a cell such as "-" or "$5"
+                culprit = re.search(r'converting column "c(\d+)"', str(error))
+                for j in [int(culprit[1])] if culprit and attempt < 2 else range(len(types)):
+                    types[j] = _TEXT
+        return None
+
+    def _relation(self, path: str, types: list[str]) -> str:
+        columns = ", ".join(f"'c{j}': '{sql_type}'" for j, sql_type in enumerate(types))
+        return (
+            f"read_csv({path}, auto_detect = false, header = false, hive_partitioning = false, "
+            f"columns = {{{columns}}}, delim = {duck.literal(self.separator)}, quote = '\"', "
+            f"escape = '\"', new_line = '\\n', decimal_separator = '{self.decimal}', "
+            f"nullstr = {self.nulls}, max_line_size = {MAX_LINE_BYTES}, "
+            f"buffer_size = {2 * MAX_LINE_BYTES})"
+        )
+
+    def _repeats_header(self, part: Part) -> bool:
+        pairs = zip(self.header or [], part.columns.values(), strict=False)
+        named = [(name, cells) for name, cells in pairs if name]
+        return bool(named) and all(
+            isinstance(cells, Labels) and name.strip() in map(str.strip, cells.values)
+            for name, cells in named
+        )
+
+
+def plan_fast_parser(
+    dialect: Dialect, names: list[str], header: Row | None, sample: list[Row], request: Request
+) -> FastParser:
+    """Choose each column's type from a sample of rows."""
+    columns = [{row[j].strip() for row in sample}.difference(_NULLS) for j in range(len(names))]
+    decimal = request.options.decimal or _proved_decimal(columns)
+    mark = decimal or "."
+    # Among semicolons 1.234 is no proof of a decimal point, and DuckDB takes no comma for both.
+    doubtful = (decimal, dialect.separator) in ((None, ";"), (",", ","))
+    digits = r"\d+" if doubtful else rf"(\d+[{mark}]?\d*|[{mark}]\d+)"
+    plain = re.compile(rf"(?i)[+-]?{digits}(e[+-]?\d+)?|nan")
+    numeric = [bool(cells) and all(map(plain.fullmatch, cells)) for cells in columns]
+    types = [
+        _NUMBER if is_numeric and not request.wants_text(name) else _TEXT
+        for name, is_numeric in zip(names, numeric, strict=True)
+    ]
+    na_may_be_label = any(cells and all(map(COUNTRY_CODE.fullmatch, cells)) for cells in columns)
+    nulls = [null for null in _NULLS if null != "NA" or not na_may_be_label]
+    mark = "." if doubtful else mark
+    return FastParser(dialect.separator, names, header, types, mark, nulls, request)
+
+
+def _proved_decimal(columns: list[set[str]]) -> str | None:
+    cells = "\n".join(cell for column in columns for cell in column)
+    for mark in ".,":
+        if re.search(rf"(?m)^-?(\d+[{mark}](\d\d?|\d{{4,}})|0[{mark}]\d+)$", cells):
+            return mark
+    return None

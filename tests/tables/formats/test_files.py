@@ -1,0 +1,190 @@
+import datetime as dt
+import gzip
+import io
+import json
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import polars as pl
+import pytest
+
+from downslope.errors import DataError
+from downslope.tables import Kind, ReadOptions, read_table
+from tests.tables.helpers import cells, contents
+
+DATA = {
+    "x": [0.123456789012345, None, 1.234e-12],
+    "n": [1, 2, None],
+    "city": ["Köln", None, "Köln"],
+    "day": [dt.datetime(2024, 3, 4), dt.datetime(2024, 1, 31, 18, 30), None],
+    "ok": [True, False, None],
+}
+EXPECTED = DATA | {"day": ["2024-03-04", "2024-01-31T18:30:00", None]}
+ROWS = [dict(zip(DATA, row, strict=True)) for row in zip(*DATA.values(), strict=True)]
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+def parquet(data, **options):
+    pl.DataFrame(data).write_parquet(buffer := io.BytesIO(), **options)
+    return buffer.getvalue()
+
+
+def check(table):
+    found = contents(table)
+    assert [value and value.lower() for value in found.pop("ok")] == ["true", "false", None]
+    assert found == {name: EXPECTED[name] for name in ("x", "n", "city", "day")}
+    assert table.columns["ok"].kind is Kind.BOOLEAN
+
+
+FILES = {
+    "Parquet": lambda: parquet(DATA),
+    "packed Parquet": lambda: gzip.compress(parquet(DATA)),
+    "JSON Lines": lambda: "\n\n".join(json.dumps(row, default=str) for row in ROWS),
+    "JSON Lines without nulls": lambda: "\n".join(
+        json.dumps({k: v for k, v in row.items() if v is not None}, default=str) for row in ROWS
+    ).encode("utf-16"),
+    "JSON list": lambda: json.dumps(ROWS, default=str, indent=2),
+    "Excel": lambda: workbook(a=[list(DATA), *(list(row.values()) for row in ROWS)]),
+    "Excel with a title, gaps and totals": lambda: workbook(
+        empty=[],
+        about=[["Notes"]],
+        data=[
+            [],
+            [None, "Report"],
+            [],
+            [None, *DATA],
+            [None, *ROWS[0].values()],
+            [],
+            *([None, *row.values()] for row in ROWS[1:]),
+            [None, "Total", 3],
+        ],
+    ),
+}
+
+
+@pytest.mark.parametrize("form", FILES)
+def test_formats_are_told_by_content(read, form):
+    check(read(FILES[form](), name="it's [1].dat"))
+
+
+@pytest.mark.parametrize("form", ["Parquet", "JSON Lines", "Excel"])
+def test_standard_input(monkeypatch, form):
+    content = FILES[form]()
+    stream = io.BytesIO(content.encode() if isinstance(content, str) else content)
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(stream))
+    check(read_table("-"))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        dict,
+        pl.DataFrame,
+        pl.LazyFrame,
+        pd.DataFrame,
+        lambda data: pd.DataFrame(data, dtype=object),
+        lambda data: pd.DataFrame(data).convert_dtypes(),
+        lambda data: pl.DataFrame(data).to_arrow(),
+    ],
+)
+def test_frames(make):
+    check(read_table(make(DATA)))
+
+
+def test_a_frames_own_types_are_respected():
+    frame = pd.DataFrame(
+        {
+            0: pd.Categorical([3, 1, None]),
+            "when": pd.to_datetime(["2024-01-31 12:00+01:00"] * 3),
+            "wait": pd.to_timedelta([1, 2, None], unit="min"),
+            "lists": [[1], [1], None],
+        }
+    )
+    assert contents(read_table(frame)) == {
+        "0": ["3", "1", None],
+        "when": ["2024-01-31T11:00:00"] * 3,
+        "wait": [60, 120, None],
+        "lists": ["[1]", "[1]", None],
+    }
+
+
+def test_long_ids_stay_distinct_as_categories(read):
+    data = {"k": [2**60, 2**60 + 1]}
+    for table in (
+        read(parquet(data), categorical="k"),
+        read_table(pl.DataFrame(data), ReadOptions(categorical="k")),
+    ):
+        assert cells(table, "k") == list(map(str, data["k"]))
+
+
+def test_parquet_in_chunks_keeps_its_order(read, small_chunks):
+    data = {"x": np.arange(3000) / 2, "c": ["a", "b", None] * 1000, "file_row_number": [7] * 3000}
+    table = read(parquet(data, row_group_size=700))
+    assert len(table.chunks) > 2
+    assert contents(table) == data | {"x": data["x"].tolist()}
+
+
+def test_json_of_mixed_types_and_late_keys(read, small_chunks):
+    lines = [{"x": i / 2, "d": "03-04-2024"} for i in range(600)] + [{"x": "n/a", "it's": 1}]
+    table = read("\n".join(map(json.dumps, lines)))
+    assert cells(table, "x")[-2:] == [299.5, None]
+    assert cells(table, "it's") == [None] * 600 + [1]
+    with pytest.raises(DataError, match="--day-first"):
+        table.find("d")
+
+
+def test_sheets_are_chosen_by_name_or_position(read):
+    book = workbook(One=[["x"], [1]], Two=[["x"], [2]])
+    assert "not 'Two'" in read(book).notes[0]
+    assert cells(read(book, sheet="two"), "x") == cells(read(book, sheet=2), "x") == [2]
+    with pytest.raises(DataError, match="no sheet 'Three', only 'One' and 'Two'"):
+        read(book, sheet="Three")
+
+
+def test_excel_numbers_beside_text_keep_their_digits(read):
+    book = workbook(a=[["x", "y"], [1 / 3, 1], ["?", 2], [1.234, "1,5"], [4e-13, "2,25"]])
+    assert cells(read(book), "x") == [1 / 3, None, 1.234, 4e-13]
+    assert cells(read(book), "y") == [1, 2, 1.5, 2.25]
+
+
+def test_excel_labels_that_look_missing_are_kept(read):
+    book = workbook(a=[["c", "k", "y"], ["None", "EU", 1], ["Brick", "NA", 2], ["None", "AS", 3]])
+    assert cells(read(book), "c") == ["None", "Brick", "None"]
+    assert cells(read(book), "k") == ["EU", "NA", "AS"]
+
+
+def test_libsvm(read):
+    table = read("# made by hand\n+1 qid:3 1:0.5 7:-2e1 # why\n\n-1\n-1\t7:1 0:3\r\n")
+    assert cells(table, "label") == [1, -1, -1]
+    matrix = table.chunks[0].cells["features"]
+    entries = dict(matrix.todok().items())
+    assert entries == {(0, 1): 0.5, (0, 7): -20, (2, 0): 3, (2, 7): 1}
+
+
+@pytest.mark.parametrize("entry", ["2:x", "2:nan", "2.5:1", "2:1 2:3", "2", "9999999999:1"])
+def test_a_bad_libsvm_line_is_named(read, entry):
+    with pytest.raises(DataError, match="Line 31 of"):
+        read("1 1:1 3:2\n" * 30 + f"0 1:1 {entry}\n" + "1 1:1\n")
+
+
+def test_times_after_numbers_are_not_libsvm(read):
+    assert cells(read("n t\n1 10:30\n2 11:00\n"), "t") == [37_800, 39_600]
+
+
+@pytest.mark.parametrize(
+    "content", [b"PAR1 cut off", b"\xd0\xcf\x11\xe0 cut", b"PK\x03\x04 cut", '{"x": 1}\n{"x": \n']
+)
+def test_a_damaged_file_is_named(read, content):
+    with pytest.raises(DataError, match=r"data\.csv"):
+        read(content)
