@@ -15,13 +15,13 @@ from downslope.tables.names import listed
 from downslope.training.dataset import Dataset, class_shares
 from downslope.training.fitting import Fit
 from downslope.training.record import Finding
-from downslope.training.scores import Scores
+from downslope.training.scores import Metric, Scores
 from downslope.training.splits import Splitter
 
 _MOST_ROWS, _MOST_CELLS = 5_000, 500_000
 _FEWEST_ROWS = 30
-# Held-out rows must lose this much of the variation explained, and two standard errors.
-OVERFITTING_GAP = 0.1
+# Held-out rows must lose this share of the baseline's loss, and this many standard errors.
+OVERFITTING_GAP, OVERFITTING_ERRORS = 0.1, 4
 # A curve must explain this share of the residuals, and be this unlikely by chance (as a
 # chi-squared of 2 degrees of freedom; 18.4 is a probability of 1 in 10,000).
 CURVED_SHARE, CURVED_STATISTIC = 0.02, 18.4
@@ -47,13 +47,19 @@ class _Sample:
 
 
 def diagnose(
-    dataset: Dataset, fit: Fit, leak: Finding | None, train: Scores, held_out: Scores | None
+    dataset: Dataset,
+    fit: Fit,
+    leak: Finding | None,
+    train: Scores,
+    test: Scores | None,
+    cv: Scores | None,
 ) -> tuple[Finding, ...]:
-    found = [leak, *_from_solver(fit), _overfitting(fit, train, held_out)]
+    n_folds = 1 if test else dataset.options.validation.cv or 1
+    found = [leak, *_from_solver(fit), _overfitting(fit, train, test or cv, n_folds)]
     if dataset.informative_rows(fit.design.train) >= _FEWEST_ROWS:
         sample = _sample(fit)
         # What an exact fit leaves is rounding, which has patterns of its own.
-        if leak is None and fit.result.converged and _explained(train) < 1 - 1e-9:
+        if leak is None and fit.result.converged and not _is_exact(train):
             found.append(_curvature(sample))
         if not fit.penalty.choice.alpha:
             found.append(_collinearity(sample, _columns(fit, fit.result.dependent)))
@@ -90,31 +96,36 @@ def _from_solver(fit: Fit) -> list[Finding]:
     return found
 
 
-def _explained(scores: Scores) -> float:
-    """The share of the variation that a model explains, whatever its loss."""
-    if "pinball" in scores.keys():  # noqa: SIM118
-        pinball = scores.metrics[0]
-        return 1 - (pinball.value or 0) / pinball.baseline if pinball.baseline else 0.0
-    name = "deviance_explained" if "deviance_explained" in scores.keys() else "r2"  # noqa: SIM118
-    return scores[name] or 0.0
+def _loss(scores: Scores) -> Metric:
+    """The metric that is closest to what training minimises."""
+    names = ("pinball", "deviance", "log_loss", "mse")
+    return next(metric for metric in scores.metrics if metric.name in names)
 
 
-def _overfitting(fit: Fit, train: Scores, held_out: Scores | None) -> Finding | None:
+def _is_exact(train: Scores) -> bool:
+    return (_loss(train).value or 0) <= 1e-9 * (_loss(train).baseline or 0)
+
+
+def _overfitting(fit: Fit, train: Scores, held_out: Scores | None, n_folds: int) -> Finding | None:
     if held_out is None:
         return None
-    inside, outside = _explained(train), _explained(held_out)
-    # Chance alone can open a gap on few held-out rows. Fitting can only open one by about twice
-    # the share of the rows that the coefficients use up.
-    room = 2 * np.count_nonzero(fit.result.coef) / train.n_rows
-    if inside - outside < OVERFITTING_GAP or room < OVERFITTING_GAP:
+    inside, outside = _loss(train), _loss(held_out)
+    if inside.value is None or not (inside.baseline and outside.value and outside.spread):
         return None
-    if (1 - outside) < (1 - inside) * (1 + 2 * np.sqrt(2 / held_out.n_rows)):
+    gap = outside.value - inside.value
+    # Fitting p coefficients to n rows accounts for about 2p/n of the loss. More is chance.
+    by_fitting = 2 * np.count_nonzero(fit.result.coef) / train.n_rows * outside.value
+    by_chance = inside.value * outside.spread / np.sqrt(n_folds) / outside.value
+    if min(gap, by_fitting) < OVERFITTING_GAP * inside.baseline:
         return None
-    advice = "a larger --alpha" if fit.penalty.choice.alpha else "--penalty ridge"
+    if gap < OVERFITTING_ERRORS * by_chance:
+        return None
+    advice = "" if fit.penalty.choice.alpha else "--penalty ridge, "
+    advice = "a larger --alpha, " if fit.penalty.choice.alpha and not fit.penalty.curve else advice
     return Finding(
         "overfitting",
-        f"Overfitting: the model explains {inside:.0%} of the variation in the training rows but "
-        f"{max(outside, 0):.0%} in held-out rows. Try {advice}, fewer features or more rows.",
+        f"Overfitting: the loss is {inside.value:.3g} on the training rows but {outside.value:.3g} "
+        f"on held-out rows. Try {advice}fewer features (--drop) or more rows.",
     )
 
 

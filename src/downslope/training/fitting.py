@@ -13,7 +13,7 @@ from downslope.solvers import Descent, Result, concerns, solve
 from downslope.tables import Encoder
 from downslope.tables.labels import Mask
 from downslope.training.dataset import Dataset, Design, Piece, class_shares
-from downslope.training.log_target import Scored, Unlog, learn_unlog
+from downslope.training.log_target import Unlog, learn_unlog
 from downslope.training.penalties import Chosen, Objective, choose_penalty, may_search
 from downslope.training.predictor import Predictor
 from downslope.training.scores import N_BATCHES, Scorer, Scores
@@ -95,8 +95,8 @@ def _baseline(design: Design) -> Floats:
     total = exposure = 0.0
     for seen, inside in rows:
         weights = seen.weights * inside
-        total += weights @ seen.target
-        exposure += weights.sum() if seen.offsets is None else weights @ np.exp(seen.offsets)
+        total += float(weights @ seen.target)
+        exposure += (weights if seen.offsets is None else weights * np.exp(seen.offsets)).sum()
     return np.array([total / exposure])
 
 
@@ -105,7 +105,7 @@ def _unlog(design: Design, result: Result, *, forecasts: bool) -> Unlog | None:
     if outcome.log_shift is None:
         return None
 
-    def scored() -> Iterator[Scored]:
+    def scored() -> Iterator[tuple[Floats, Floats, Floats]]:
         for piece, inside in design.chosen(design.train):
             scores = predict_scores(piece.block, result.coef, result.intercept)[inside, 0]
             yield scores, piece.observed.target[inside], piece.observed.weights[inside]

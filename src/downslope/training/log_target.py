@@ -11,8 +11,11 @@ import numpy as np
 from downslope.objective.loss import Floats
 from downslope.tables.names import counted
 
-# The scores, targets and weights of some rows.
-Scored = tuple[Floats, Floats, Floats]
+# Goes through the scores, targets and weights of some rows, a chunk at a time.
+Scored = Callable[[], Iterable[tuple[Floats, Floats, Floats]]]
+
+# A fit that misses no training row by 1% is trusted to ten times the largest target.
+_EXACT, _HEADROOM = 0.01, math.log(10)
 
 
 @dataclass(frozen=True)
@@ -38,25 +41,24 @@ class Unlog:
         )
 
 
-def learn_unlog(
-    scored: Callable[[], Iterable[Scored]], shift: float, *, is_mean: bool, forecasts: bool
-) -> Unlog:
-    """Learn the way back from the training rows, which `scored` goes through afresh each time.
+def learn_unlog(scored: Scored, shift: float, *, is_mean: bool, forecasts: bool) -> Unlog:
+    """Learn the way back from the training rows, which `scored` goes through afresh each time."""
+    ceiling = _ceiling(scored, shift, forecasts)
+    sums = np.zeros(2)
+    for scores, target, weights in scored():
+        sums += weights @ (target + shift), weights @ np.exp(np.minimum(scores, ceiling))
+    # A quantile of the logarithm is the logarithm of the quantile, and needs no factor.
+    return Unlog(float(sums[0] / sums[1]) if is_mean else 1.0, ceiling, shift)
 
-    The ceiling is twice the largest target, or the largest target itself where that suits the
-    training rows clearly better. A forecast may grow as much again as the targets did.
-    """
-    ranges = [(target.min(), target.max()) for _, target, _ in scored()]
-    bottom, top = math.log(np.min(ranges) + shift), math.log(np.max(ranges) + shift)
-    headroom = max(math.log(2), top - bottom) if forecasts else math.log(2)
 
-    def fitted(ceiling: float) -> tuple[Unlog, float]:
-        sums = np.zeros(2)
-        for scores, target, weights in scored():
-            sums += weights @ (target + shift), weights @ np.exp(np.minimum(scores, ceiling))
-        # A quantile of the logarithm is the logarithm of the quantile, and needs no factor.
-        unlog = Unlog(float(sums[0] / sums[1]) if is_mean else 1.0, ceiling, shift)
-        return unlog, sum(float(w @ (unlog(z) - y) ** 2) for z, y, w in scored())
-
-    (loose, loose_error), (tight, tight_error) = fitted(top + headroom), fitted(top)
-    return tight if tight_error < 0.99 * loose_error and not forecasts else loose
+def _ceiling(scored: Scored, shift: float, forecasts: bool) -> float:
+    """No higher than any training row's target or score, unless there is cause to go beyond."""
+    ends = []
+    for scores, target, _ in scored():
+        logs = np.log(target + shift)
+        ends.append((-logs.min(), logs.max(), scores.max(), np.abs(logs - scores).max()))
+    below, top, top_score, worst_miss = np.max(ends, axis=0).tolist()
+    if forecasts:
+        # The targets may grow as much again as they have.
+        return float(top + max(_HEADROOM, top + below))
+    return float(top + _HEADROOM if worst_miss < _EXACT else min(top, top_score))

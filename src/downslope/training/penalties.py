@@ -66,7 +66,8 @@ def may_search(dataset: Dataset, n_rows: int, n_features: int) -> bool:
     """Whether `choose_penalty` may go back to the table, to learn the preprocessing of folds."""
     options = dataset.options
     if options.coefficients.kind == "auto":
-        return not _descends_by_hand(options) and n_rows < ROWS_PER_COEFFICIENT * n_features
+        n_coefficients = n_features * max(1, dataset.outcome.loss.n_scores - 1)
+        return not _descends_by_hand(options) and n_rows < ROWS_PER_COEFFICIENT * n_coefficients
     return options.coefficients.kind != "none" and options.coefficients.alpha is None
 
 
@@ -117,18 +118,17 @@ def _automatic(dataset: Dataset, design: Design, objective: Objective) -> Chosen
 
 
 def _if_it_helps(curve: PenaltyCurve) -> PenaltyChoice:
-    """Compare the best strength with no penalty, the curve's last point, fold by fold."""
-    best = int(curve.losses.mean(axis=0).argmin())
-    with_it, without = curve.losses[:, best], curve.losses[:, -1]
-    with np.errstate(invalid="ignore"):
+    """The best strength, if any clearly beats no penalty, which is the curve's last point."""
+    without = curve.losses[:, -1:]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        overall = 1 - curve.losses.sum(axis=0) / without.sum()
         # As shares, so that a fold where no penalty is a disaster does not pass for noise.
-        gains = np.nan_to_num((without - with_it) / np.maximum(without, with_it))
-        gain = 1 - with_it.sum() / without.sum()
-    doubt = CLEAR_STANDARD_ERRORS * gains.std(ddof=1) / np.sqrt(len(gains))
-    if not (gain > CLEAR_GAIN and gains.mean() > doubt):
+        gains = np.nan_to_num((without - curve.losses) / np.maximum(without, curve.losses))
+    doubt = CLEAR_STANDARD_ERRORS * gains.std(axis=0, ddof=1) / np.sqrt(len(gains))
+    if not ((overall > CLEAR_GAIN) & (gains.mean(axis=0) > doubt)).any():
         return _none("because cross-validation shows no clear gain from one")
-    reason = f"because in cross-validation it cut the loss by {gain:.0%}"
-    return PenaltyChoice("ridge", float(curve.alphas[best]), 0.0, reason)
+    reason = f"because in cross-validation it cut the loss by {overall.max():.0%}"
+    return PenaltyChoice("ridge", _best(curve), 0.0, reason)
 
 
 def _none(reason: str) -> PenaltyChoice:

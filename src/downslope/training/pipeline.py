@@ -82,7 +82,7 @@ def run_training(source: object, options: Options) -> Trained:
         cv=cv,
         n_folds=len(folds),
         notes=(*notes, *tested.notes, fitted.penalty.choice.description),
-        findings=diagnose(dataset, fitted, leak, train_scores, tested.scores or cv),
+        findings=diagnose(dataset, fitted, leak, train_scores, tested.scores, cv),
     )
     run = Run(options, inputs, fitted.result, tested.sample, fitted.penalty.curve, folds, curve)
     return Trained(fitted.predictor, training, run, fitted.concerns)
@@ -126,7 +126,7 @@ def _split(dataset: Dataset) -> tuple[Mask, Mask, Mask]:
 
 
 def _split_notes(dataset: Dataset, test: Mask) -> list[str]:
-    asked, n_held = dataset.options.validation, np.count_nonzero(test)
+    asked, n_held = dataset.options.validation, int(np.count_nonzero(test))
     if not n_held:
         if asked.test is not None or asked.test_size is not None:
             return []

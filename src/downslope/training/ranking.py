@@ -38,7 +38,8 @@ class Ranking:
         negatives, positives = table[0::2], table[1::2]
         pairs = (negatives.cumsum(axis=1) - 0.5 * negatives) @ positives.T
         in_order: Floats = ((subsets @ pairs) * subsets).sum(axis=1)
-        return in_order / (subsets @ negatives.sum(axis=1)) / (subsets @ positives.sum(axis=1))
+        n_pairs: Floats = (subsets @ negatives.sum(axis=1)) * (subsets @ positives.sum(axis=1))
+        return in_order / n_pairs
 
     def _exact_table(self) -> Floats:
         scores, lines, weights = map(np.concatenate, zip(*self._kept, strict=True))
@@ -50,4 +51,5 @@ class Ranking:
 
 def _bins(scores: Floats) -> Positions:
     reach = np.log1p(np.abs(scores) / _FINEST) / np.log1p(_FARTHEST / _FINEST)
-    return np.clip((1 + np.copysign(reach, scores)) * (_BINS / 2), 0, _BINS - 1).astype(np.intp)
+    places: Floats = (1 + np.copysign(reach, scores)) * (_BINS / 2)
+    return places.clip(0, _BINS - 1).astype(np.intp)

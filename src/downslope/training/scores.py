@@ -72,7 +72,7 @@ class _RegressionSums:
     def add(self, target: Floats, predicted: Floats, weights: Floats, batches: Positions) -> None:
         # Measuring from the baseline keeps the variance exact for targets far from 0.
         shifted, errors = target - self._centre, np.abs(target - predicted[:, 0])
-        terms = [1.0, shifted, shifted**2, errors**2, errors]
+        terms: list[Floats | float] = [1.0, shifted, shifted**2, errors**2, errors]
         if self._loss.has_log_link or self._loss.name == "quantile":
             terms.append(self._loss.values(target, self._loss.score_of(predicted)))
         for sums, term in zip(self._sums, terms, strict=False):

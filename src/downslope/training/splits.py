@@ -90,7 +90,7 @@ class Splitter:
         draws = uniform(np.arange(self._n_units(pool)), self.seed, _SAMPLE)
         for _, deck in self._decks(pool):
             draws[deck[:1]] = 0
-        return pool & self._by_row(draws < share)
+        return np.asarray(pool & self._by_row(draws < share))
 
     def batches(self, rows: Positions, n_batches: int) -> Positions:
         """A batch for each of these rows, to judge a score's spread by. Groups stay together."""
@@ -133,7 +133,7 @@ def uniform(counters: NDArray[np.integer[Any]], *keys: int) -> Floats:
     stream = np.zeros(1, np.uint64)
     for key in keys:
         stream = _mixed(stream + np.uint64(key + 1))
-    return (_mixed(stream + counters.astype(np.uint64)) >> np.uint64(11)) * 2.0**-53
+    return np.asarray((_mixed(stream + counters.astype(np.uint64)) >> np.uint64(11)) * 2.0**-53)
 
 
 def _mixed(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
