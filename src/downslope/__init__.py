@@ -12,6 +12,18 @@ from downslope.errors import (
 from downslope.lazy import lazy_names
 
 if TYPE_CHECKING:
+    from downslope.estimators import (
+        ElasticNet,
+        GammaRegressor,
+        HuberRegressor,
+        Lasso,
+        LinearRegression,
+        LogisticRegression,
+        PoissonRegressor,
+        QuantileRegressor,
+        Ridge,
+        TweedieRegressor,
+    )
     from downslope.training import Model, load, train
 
 __version__ = "0.1.0"
@@ -20,12 +32,39 @@ __all__ = [
     "DataError",
     "DataWarning",
     "DivergenceError",
+    "ElasticNet",
+    "GammaRegressor",
+    "HuberRegressor",
+    "Lasso",
+    "LinearRegression",
+    "LogisticRegression",
     "Model",
     "OptionError",
+    "PoissonRegressor",
+    "QuantileRegressor",
+    "Ridge",
+    "TweedieRegressor",
     "load",
     "train",
 ]
-__getattr__ = lazy_names(__name__, {"training": ("Model", "load", "train")})
+__getattr__ = lazy_names(
+    __name__,
+    {
+        "estimators": (
+            "ElasticNet",
+            "GammaRegressor",
+            "HuberRegressor",
+            "Lasso",
+            "LinearRegression",
+            "LogisticRegression",
+            "PoissonRegressor",
+            "QuantileRegressor",
+            "Ridge",
+            "TweedieRegressor",
+        ),
+        "training": ("Model", "load", "train"),
+    },
+)
 
 
 def __dir__() -> list[str]:

@@ -114,7 +114,9 @@ class Loss(NamedTuple):
     def mean(self, scores: Floats) -> Floats:
         """What (rows, scores) predict. For two classes, the probability of the second."""
         if self.kind == LOGISTIC:
-            return np.exp(-np.logaddexp(0.0, -scores))
+            from scipy.special import expit
+
+            return np.asarray(expit(scores))
         if self.kind == MULTINOMIAL:
             odds: Floats = np.exp(scores - scores.max(axis=1, keepdims=True))
             odds /= odds.sum(axis=1, keepdims=True)

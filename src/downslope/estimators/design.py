@@ -1,0 +1,137 @@
+"""From what a user passes as X to a block: arrays, sparse matrices and data frames."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array
+
+from downslope.errors import DataError
+from downslope.estimators import frames
+from downslope.objective.loss import Floats
+from downslope.rows.block import Block
+from downslope.rows.select import Indices
+
+_FLOATS = (np.float64, np.float32)
+_ROWS_PROBED = 15
+
+
+class Design(NamedTuple):
+    """X as a block. Its column j is coefficient `order[j]`; None means the same order."""
+
+    block: Block
+    order: Indices | None = None
+
+    def to_block_order(self, per_coefficient: Floats) -> Floats:
+        return per_coefficient if self.order is None else per_coefficient[..., self.order]
+
+    def to_user_order(self, per_column: Floats) -> Floats:
+        return per_column if self.order is None else per_column[..., np.argsort(self.order)]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The columns that an estimator was fitted on.
+
+    Attributes:
+        n_features: How many columns X had.
+        names: Their names, if X was a data frame with text for names.
+        levels: For the position of each category column, its levels, one a coefficient.
+    """
+
+    n_features: int
+    names: tuple[str, ...] | None = None
+    levels: dict[int, tuple[str, ...]] = field(default_factory=dict)
+
+    def coefficient_names(self) -> list[str]:
+        names = self.names or [f"x{j}" for j in range(self.n_features)]
+        return [
+            name if level is None else f"{name}={level}"
+            for j, name in enumerate(names)
+            for level in self.levels.get(j, (None,))
+        ]
+
+
+def learn_design(X: Any) -> tuple[Layout, Design]:
+    """For fitting. An array of float32 or float64 is never copied."""
+    if (frame := frames.as_frame(X)) is not None:
+        block, levels = frames.read_frame(frame)
+        names = tuple(frame.columns) if all(isinstance(n, str) for n in frame.columns) else None
+        layout = Layout(len(frame.columns), names, levels)
+        return layout, Design(block, _numbers_first(layout))
+    matrix = _as_matrix(X)
+    design = _lift_offset_columns(matrix) if sparse.issparse(matrix) else Design(Block(matrix))
+    return Layout(matrix.shape[1]), design
+
+
+def match_design(X: Any, layout: Layout, owner: str) -> Design:
+    """For prediction. A frame's columns are found by name, if both sides have names."""
+    if (frame := frames.as_frame(X)) is not None:
+        if layout.names is not None and any(isinstance(name, str) for name in frame.columns):
+            frame = frames.select(frame, layout.names)
+        _check_width(len(frame.columns), layout, owner)
+        return Design(frames.read_frame(frame, layout.levels)[0], _numbers_first(layout))
+    if layout.levels:
+        raise DataError(f"{owner} was fitted on categories, so X must be a data frame too.")
+    matrix = _as_matrix(X)
+    _check_width(matrix.shape[1], layout, owner)
+    return Design(Block(sparse=matrix) if sparse.issparse(matrix) else Block(matrix))
+
+
+def _check_width(width: int, layout: Layout, owner: str) -> None:
+    if width != layout.n_features:
+        raise DataError(
+            f"X has {width} features, but {owner} is expecting {layout.n_features} features as "
+            "input."
+        )
+
+
+def _as_matrix(X: Any) -> Any:
+    """A float array or CSR matrix. NaN is left for the first pass over the rows to find."""
+    if type(X) is np.ndarray and X.ndim == 2 and X.dtype in _FLOATS and X.size:
+        return X
+    if np.ma.is_masked(X):
+        raise DataError("X has masked cells. Fill them or drop their rows.")
+    try:
+        matrix = check_array(
+            X, accept_sparse="csr", dtype=_FLOATS, ensure_all_finite=False, input_name="X"
+        )
+    except ValueError as error:
+        raise DataError(str(error)) from None
+    if sparse.issparse(matrix) and not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return matrix
+
+
+def _numbers_first(layout: Layout) -> Indices | None:
+    if not layout.levels:
+        return None
+    widths = [len(layout.levels.get(j, " ")) for j in range(layout.n_features)]
+    is_level = np.repeat([j in layout.levels for j in range(layout.n_features)], widths)
+    return np.argsort(is_level, kind="stable")
+
+
+def _lift_offset_columns(matrix: Any) -> Design:
+    """Store densely the columns that are full and far from 0, such as timestamps.
+
+    Only dense columns are shifted as they are read, and without that these would lose their digits.
+    """
+    rows = np.linspace(0, matrix.shape[0] - 1, _ROWS_PROBED).astype(np.intp)
+    entries = np.concatenate([np.arange(*matrix.indptr[row : row + 2]) for row in rows])
+    columns, values = matrix.indices[entries], matrix.data[entries]
+    seen, counts = np.unique(columns, return_counts=True)
+    lifted = []
+    for column in seen[counts > _ROWS_PROBED // 2]:
+        own = np.sort(values[columns == column])
+        middle = own[len(own) // 2]
+        if abs(middle) > 100 * np.abs(own - middle).mean() > 0 or abs(middle) > 1e4:
+            lifted.append(column)
+    if not lifted:
+        return Design(Block(sparse=matrix))
+    others = np.setdiff1d(np.arange(matrix.shape[1]), lifted)
+    block = Block(matrix[:, lifted].toarray(), sparse=matrix[:, others])
+    return Design(block, np.concatenate((lifted, others)))

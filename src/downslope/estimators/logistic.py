@@ -1,0 +1,96 @@
+"""Logistic regression, for two classes or many."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import log_expit, log_softmax
+from sklearn.base import ClassifierMixin
+from sklearn.utils.class_weight import compute_class_weight
+
+from downslope.errors import DataError, OptionError
+from downslope.estimators.base import LinearModel
+from downslope.estimators.targets import read_labels
+from downslope.objective.loss import Floats, Loss
+from downslope.objective.penalty import strength_from_inverse
+from downslope.rows.block import Block
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class LogisticRegression(ClassifierMixin, LinearModel):  # type: ignore[misc]
+    """C·Σ s·cross-entropy + l1_ratio·‖w‖₁ + (1 − l1_ratio)·‖w‖²/2, multinomial past two classes.
+
+    `C=np.inf` means no penalty. `class_weight`, "balanced" or a dictionary from label to weight,
+    multiplies the rows' weights s. The other parameters are described on `LinearModel`.
+    """
+
+    C: float = 1.0
+    l1_ratio: float = 0.0
+    class_weight: Any = None
+
+    def decision_function(self, X: Any, offset: Any = None) -> Floats:
+        """The log-odds of the second class, or with more classes a score for each."""
+        scores = self._scores(X, offset)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict(self, X: Any, offset: Any = None) -> NDArray[Any]:
+        scores = self.decision_function(X, offset)
+        return self.classes_.take(scores > 0 if scores.ndim == 1 else scores.argmax(axis=1))
+
+    def predict_proba(self, X: Any, offset: Any = None) -> Floats:
+        """Each class's probability, in the order of `classes_`."""
+        scores = self._scores(X, offset)
+        return self._fitted_loss.mean(_both_sides(scores) if scores.shape[1] == 1 else scores)
+
+    def predict_log_proba(self, X: Any, offset: Any = None) -> Floats:
+        scores = self._scores(X, offset)
+        is_binary = scores.shape[1] == 1
+        return np.asarray(log_expit(_both_sides(scores)) if is_binary else log_softmax(scores, 1))
+
+    def _loss(self) -> Loss:
+        return Loss.logistic()
+
+    def _strength(self, loss: Loss, total_weight: float) -> tuple[float, float]:
+        return strength_from_inverse(self.C, total_weight), self.l1_ratio
+
+    def _with_target(self, block: Block, y: Any) -> tuple[Block, Loss]:
+        classes, target = read_labels(y, block.n_rows)
+        weights, present = block.weights, classes
+        if self.class_weight is not None:
+            weights = self._weighted_by_class(classes, target.astype(np.intp), weights)
+        if weights is not None:
+            present = classes[np.bincount(target.astype(np.intp), weights) > 0]
+        if len(present) < 2:
+            raise DataError(
+                f"y has only one class, {present.tolist()}, among the rows that carry weight. "
+                "A classifier needs two or more."
+            )
+        self._new_classes = classes
+        return replace(block, target=target, weights=weights), Loss.logistic(len(classes))
+
+    def _shaped(self, coef: Floats, intercept: Floats, block: Block) -> tuple[Floats, Any]:
+        # Set only now, so that a fit that fails leaves the earlier model whole.
+        self.classes_: NDArray[Any] = self._new_classes
+        return coef, intercept
+
+    def _weighted_by_class(self, classes: Any, codes: Any, weights: Floats | None) -> Floats:
+        if isinstance(self.class_weight, str) and self.class_weight == "balanced":
+            totals = np.bincount(codes, weights)
+            per_class = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1)
+        elif isinstance(self.class_weight, dict):
+            per_class = compute_class_weight(self.class_weight, classes=classes, y=classes)
+        else:
+            raise OptionError(
+                f"class_weight must be None, 'balanced' or a dictionary, not {self.class_weight!r}."
+            )
+        if not (np.isfinite(per_class) & (per_class >= 0)).all():
+            raise OptionError("Each class_weight must be a finite number, 0 or more.")
+        return np.asarray(per_class[codes] * (1.0 if weights is None else weights))
+
+
+def _both_sides(log_odds: Floats) -> Floats:
+    """Each class's own log-odds, so that a tiny probability is not left to 1 − p."""
+    return log_odds * (-1.0, 1.0)

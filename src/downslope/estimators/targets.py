@@ -1,0 +1,99 @@
+"""Checks of what comes with each row: its target, weight and offset."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils import column_or_1d
+
+from downslope.errors import DataError
+from downslope.objective.loss import Floats
+
+
+def read_numbers(values: Any, name: str, n_rows: int, *, several: bool = False) -> Floats:
+    """One finite number a row, or with `several` a row of them."""
+    array = _one_per_row(values, name, n_rows, several=several)
+    try:
+        numbers = np.ascontiguousarray(array, dtype=np.float64)
+    except (ValueError, TypeError) as error:
+        raise DataError(f"{name} must hold numbers: {error}.") from None
+    _refuse_non_finite(numbers, name)
+    return numbers
+
+
+def read_weights(weights: Any, n_rows: int) -> Floats | None:
+    if weights is None:
+        return None
+    array = np.asarray(weights)
+    if array.ndim > 1:
+        raise DataError(f"sample_weight must be one number a row, but has shape {array.shape}.")
+    numbers = read_numbers(array if array.ndim else np.full(n_rows, array), "sample_weight", n_rows)
+    if numbers.min() < 0:
+        row = int((numbers < 0).argmax())
+        raise DataError(
+            f"sample_weight is negative ({numbers[row]:g}) in row {row} (counting from 0)."
+        )
+    if not numbers.any():
+        raise DataError("Every sample_weight is zero, so there are no rows to learn from.")
+    return numbers
+
+
+def read_labels(y: Any, n_rows: int) -> tuple[NDArray[Any], Floats]:
+    """The sorted classes, and each row's place among them."""
+    labels = _one_per_row(y, "y", n_rows, several=False)
+    if labels.dtype.kind in "biuf":
+        low, high = labels.min(), labels.max()
+        if not np.isfinite(low) or not np.isfinite(high):
+            _refuse_non_finite(labels, "y")
+        # Two classes are the usual case, and need no sort.
+        is_high = labels == high
+        if low != high and np.count_nonzero(is_high) + np.count_nonzero(labels == low) == n_rows:
+            return np.array((low, high)), is_high.astype(np.float64)
+        classes = np.unique(labels)
+        if (classes % 1).any():
+            raise DataError(
+                "Unknown label type: y is continuous, and a classifier needs classes. Use a "
+                "regressor, or pass the classes as text."
+            )
+        return classes, classes.searchsorted(labels).astype(np.float64)
+    listed = labels.tolist()
+    distinct = set(listed)
+    for label in distinct:
+        if label is None or not isinstance(same := label == label, bool | np.bool_) or not same:
+            row = next(row for row, other in enumerate(listed) if other is label)
+            raise DataError(f"y has an empty label ({label}) in row {row} (counting from 0).")
+    try:
+        ordered = sorted(distinct)
+    except TypeError:
+        raise DataError("y mixes text and numbers. Make its labels all of one type.") from None
+    if isinstance(ordered[0], float):
+        return read_labels(np.array(listed, dtype=np.float64), n_rows)
+    places = {label: float(place) for place, label in enumerate(ordered)}
+    return np.array(ordered, labels.dtype), np.fromiter(map(places.get, listed), float, n_rows)
+
+
+def _one_per_row(values: Any, name: str, n_rows: int, *, several: bool) -> NDArray[Any]:
+    if values is None:
+        raise DataError("Fitting requires y to be passed, but the target y is None.")
+    if np.ma.is_masked(values):
+        raise DataError(f"{name} has masked cells. Fill them or drop their rows.")
+    array = np.asarray(values)
+    if array.dtype.kind == "c":
+        raise DataError(f"Complex data not supported: {name} must hold real numbers.")
+    if array.ndim == 2 and array.shape[1] == 1 and not several:
+        array = column_or_1d(array, warn=name == "y")
+    if not (array.ndim == 1 or (several and array.ndim == 2 and array.shape[1])):
+        raise DataError(f"{name} should be a 1d array, but has shape {array.shape}.")
+    if len(array) != n_rows:
+        raise DataError(f"X has {n_rows:,} rows, but {name} has {len(array):,}.")
+    return array
+
+
+def _refuse_non_finite(numbers: NDArray[Any], name: str) -> None:
+    finite = np.isfinite(numbers)
+    if not finite.all():
+        place = tuple(np.argwhere(~finite)[0])
+        what = "NaN" if np.isnan(numbers[place]) else "infinity"
+        raise DataError(f"{name} has {what} in row {place[0]} (counting from 0).")
