@@ -180,7 +180,9 @@ class _Gathering:
         if isinstance(cells, Dates):
             return Piece(cells.seconds, Kind.DATE)
         if isinstance(cells, np.ndarray):
-            return Piece(cells, None if np.isnan(cells).all() else Kind.NUMBER)
+            return Piece(
+                cells, None if np.isnan(cells[0]) and np.isnan(cells).all() else Kind.NUMBER
+            )
         if not isinstance(cells, Labels):
             return Piece(cells, Kind.SPARSE)
         if request.wants_text(name) or (name in self.categorical and name not in self.known):

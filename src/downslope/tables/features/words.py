@@ -16,7 +16,8 @@ N_BUCKETS = 2**24
 
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # kana and Han characters, each taken as a word
 _VOWEL_SIGNS = "\u0900-\u0963\u0966-\u0e7f"  # Indic and Thai marks, which `\w` leaves out
-_WORD = re.compile(rf"\n|[{_UNSPACED}]|(?:[^\W_{_UNSPACED}]+|[{_VOWEL_SIGNS}]+)+")
+_WORD = rf"\n|[{_UNSPACED}]|(?:[^\W_{_UNSPACED}]+|[{_VOWEL_SIGNS}]+)+"
+_ASCII_WORD = "[a-z0-9]+|\n"  # the same words, found several times faster
 
 
 class WordBuckets(NamedTuple):
@@ -43,7 +44,8 @@ def word_buckets(labels: Labels) -> WordBuckets:
 
 def _split(texts: list[str]) -> WordBuckets:
     joined = "".join(f"\n{text.replace(chr(10), ' ')}" for text in [*texts, ""])
-    tokens = Labels.of(_WORD.findall(unicodedata.normalize("NFKC", joined).casefold()))
+    plain = unicodedata.normalize("NFKC", joined).casefold()
+    tokens = Labels.of(re.findall(_ASCII_WORD if plain.isascii() else _WORD, plain))
     buckets = np.array([bucket_of(word) for word in tokens.values])
     is_break = tokens.codes == 0  # the first token is a line break
     lengths = np.diff(np.flatnonzero(is_break), append=len(is_break)) - 1

@@ -6,7 +6,6 @@ a large file several times faster, and hands back any block that is in the least
 
 from __future__ import annotations
 
-import os
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,6 +13,7 @@ from dataclasses import replace
 from itertools import chain
 
 from downslope.errors import DataError
+from downslope.rows.threads import count_threads
 from downslope.tables.formats import duck
 from downslope.tables.formats.dialect import Dialect, find_dialect
 from downslope.tables.formats.fast_csv import plan_fast_parser
@@ -26,6 +26,8 @@ SMALL_BYTES = 2**20
 """Below this, importing DuckDB costs more time than it saves."""
 
 _HEAD_BYTES = 2**17
+_FEW_LINES = 512
+_MOST_BYTES = 2**26
 
 
 def read_delimited(blocks: Iterator[bytes], request: Request) -> Iterator[Part]:
@@ -66,6 +68,11 @@ def _whole_records(blocks: Iterator[bytes]) -> Iterator[bytes]:
             end = start
         if quotes % 2 or len(text) < SMALL_BYTES:
             end = len(text)  # a stray quote, as in 5'11"
+        if (
+            SMALL_BYTES * 4 < len(text) < _MOST_BYTES
+            and text.count(b"\n", 0, len(text) // 8) < _FEW_LINES // 8
+        ):
+            end = 0  # every block costs some time for each column, so wide rows go in big ones
         if end:
             yield text[:end]
         rest = text[end:]
@@ -142,17 +149,18 @@ class _Reader:
             )
 
     def parse_in_parallel(self, blocks: Iterator[bytes]) -> Iterator[Part]:
-        cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
-        n_workers = min(8, len(cores) if cores else os.cpu_count() or 1)
+        n_workers = min(8, count_threads(None))
         fast = plan_fast_parser(self.dialect, self.names, self.header, self.sample, self.request)
         pending: deque[tuple[bytes, Future[Part | None]]] = deque()
 
         def oldest() -> Part:
+            nonlocal fast
             block, future = pending.popleft()
             if (part := future.result()) is None:
                 return self.parse(block)
             self.line += block.count(b"\n")
-            return self._marked(part)
+            fast = fast.taught_by(part, base)
+            return self._marked(part.packed())
 
         with duck.connect(self.request.source, 1) as base, ThreadPoolExecutor(n_workers) as pool:
             for block in blocks:

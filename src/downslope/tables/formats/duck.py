@@ -7,6 +7,7 @@ import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,13 +15,14 @@ import numpy as np
 
 from downslope.errors import DataError
 from downslope.tables.formats.parts import Dates, Part, Request
-from downslope.tables.labels import Labels
+from downslope.tables.labels import MISSING, Labels
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Connection
 
 _NUMBER_TYPE = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\([\d, ]+\)")
 _DATE_TYPE = re.compile(r"DATE|TIMESTAMP[A-Z_ ]*")
+_type_numbers = count()
 
 
 @contextmanager
@@ -71,17 +73,33 @@ def is_number_type(sql_type: str) -> bool:
     return _NUMBER_TYPE.fullmatch(sql_type) is not None
 
 
+class Vocabulary:
+    """A text column's values as an ENUM type. Fetching its codes makes no string for each cell."""
+
+    MOST_VALUES = 10_000
+
+    def __init__(self, connection: Connection, values: list[str]) -> None:
+        self.values = values
+        self._name = f"words{next(_type_numbers)}"
+        connection.execute(f"CREATE TYPE {self._name} AS ENUM (SELECT unnest(?))", [values])
+
+    def __str__(self) -> str:
+        return self._name
+
+
 def fetch_part(
     connection: Connection,
     relation: str,
     names: Sequence[str],
-    types: Sequence[str],
+    types: Sequence[str | Vocabulary],
     request: Request,
 ) -> Part:
     """The first columns of a relation. They are chosen by position, so no name enters the SQL."""
     selected = []
     for position, (name, sql_type) in enumerate(zip(names, types, strict=True), 1):
-        if is_number_type(sql_type) and not request.wants_text(name):
+        if isinstance(sql_type, Vocabulary):
+            selected.append(f"enum_code(#{position}::{sql_type})::INTEGER AS code{position}")
+        elif is_number_type(sql_type) and not request.wants_text(name):
             selected.append(f"#{position}::DOUBLE AS number{position}")
         elif _DATE_TYPE.fullmatch(sql_type):
             selected.append(f"epoch(#{position}) AS date{position}")
@@ -90,12 +108,15 @@ def fetch_part(
         else:
             selected.append(f"#{position}::VARCHAR AS text{position}")
     arrays = connection.execute(f"SELECT {', '.join(selected)} FROM {relation}").fetchnumpy()
-    columns = [_column(alias, array) for alias, array in arrays.items()]
+    columns = map(_column, arrays, arrays.values(), types)
     return Part(len(next(iter(arrays.values()))), dict(zip(names, columns, strict=True)))
 
 
-def _column(alias: str, array: Any) -> Any:
+def _column(alias: str, array: Any, sql_type: str | Vocabulary) -> Any:
     if alias.startswith("text"):
         return Labels.of(array.tolist())  # a masked cell becomes None
-    numbers = array if type(array) is np.ndarray else array.filled(np.nan)
+    is_masked = type(array) is not np.ndarray
+    if isinstance(sql_type, Vocabulary):
+        return Labels(array.filled(MISSING) if is_masked else array, sql_type.values)[:]
+    numbers = array.filled(np.nan) if is_masked else array
     return Dates(numbers) if alias.startswith("date") else numbers

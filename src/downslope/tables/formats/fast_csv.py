@@ -13,13 +13,13 @@ from downslope.tables.formats.dialect import Dialect
 from downslope.tables.formats.layout import Row
 from downslope.tables.formats.parts import Part, Request, filled_rows
 from downslope.tables.labels import Labels
-from downslope.tables.limits import MAX_LINE_BYTES
 from downslope.tables.meaning.missing import COUNTRY_CODE
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Connection
 
 _NUMBER, _TEXT = "DOUBLE", "VARCHAR"
+_LINE_BYTES = 2**21  # a larger buffer slows every block, and longer lines are only declined
 _NULLS = ("", "NA", "N/A", "n/a", "?", "null", "NULL")
 
 
@@ -30,7 +30,7 @@ class FastParser:
     separator: str
     names: list[str]
     header: Row | None
-    types: list[str]
+    types: list[str | duck.Vocabulary]
     decimal: str
     nulls: list[str]
     request: Request
@@ -49,6 +49,23 @@ class FastParser:
         proved = any((np.floor(start) < start).any() for start in starts)
         return replace(part, decimal=self.decimal if proved else None)
 
+    def taught_by(self, part: Part, connection: Connection) -> FastParser:
+        """A parser that knows the labels of each column in which few more are to be expected."""
+        types = list(self.types)
+        for j, cells in enumerate(part.columns.values()):
+            known = types[j]
+            if known == _NUMBER or not isinstance(cells, Labels):
+                continue
+            earlier = known.values if isinstance(known, duck.Vocabulary) else []
+            values = list(dict.fromkeys([*earlier, *cells.values]))
+            if len(values) > len(earlier):
+                # As many labels as came just once can be expected to be new in the next block.
+                once = np.flatnonzero(cells.counts() == 1).tolist()
+                n_surprises = len({cells.values[i] for i in once}.difference(earlier))
+                settled = n_surprises < 2 and len(values) <= duck.Vocabulary.MOST_VALUES
+                types[j] = duck.Vocabulary(connection, values) if settled else _TEXT
+        return replace(self, types=types)
+
     def _fetch(self, connection: Connection, path: str) -> Part | None:
         import duckdb
 
@@ -59,20 +76,20 @@ class FastParser:
                 return duck.fetch_part(connection, relation, self.names, types, self.request)
             except duckdb.InvalidInputException:
                 break
-            except duckdb.ConversionException as error:  # a cell such as "-" or "$5"
+            except duckdb.ConversionException as error:  # a new label, or a cell such as "$5"
                 culprit = re.search(r'converting column "c(\d+)"', str(error))
                 for j in [int(culprit[1])] if culprit and attempt < 2 else range(len(types)):
                     types[j] = _TEXT
         return None
 
-    def _relation(self, path: str, types: list[str]) -> str:
+    def _relation(self, path: str, types: list[str | duck.Vocabulary]) -> str:
         columns = ", ".join(f"'c{j}': '{sql_type}'" for j, sql_type in enumerate(types))
         return (
             f"read_csv({path}, auto_detect = false, header = false, hive_partitioning = false, "
             f"columns = {{{columns}}}, delim = {duck.literal(self.separator)}, quote = '\"', "
             f"escape = '\"', new_line = '\\n', decimal_separator = '{self.decimal}', "
-            f"nullstr = {self.nulls}, max_line_size = {MAX_LINE_BYTES}, "
-            f"buffer_size = {2 * MAX_LINE_BYTES})"
+            f"nullstr = {self.nulls}, max_line_size = {_LINE_BYTES}, "
+            f"buffer_size = {2 * _LINE_BYTES})"
         )
 
     def _repeats_header(self, part: Part) -> bool:
@@ -96,7 +113,7 @@ def plan_fast_parser(
     digits = r"\d+" if doubtful else rf"(\d+[{mark}]?\d*|[{mark}]\d+)"
     plain = re.compile(rf"(?i)[+-]?{digits}(e[+-]?\d+)?|nan")
     numeric = [bool(cells) and all(map(plain.fullmatch, cells)) for cells in columns]
-    types = [
+    types: list[str | duck.Vocabulary] = [
         _NUMBER if is_numeric and not request.wants_text(name) else _TEXT
         for name, is_numeric in zip(names, numeric, strict=True)
     ]

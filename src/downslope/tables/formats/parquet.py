@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from downslope.tables.formats import duck
 from downslope.tables.formats.parts import Part, Request, rows_per_part
+
+_MANY_ROWS = 50_000
 
 
 def read_parquet(path: Path, request: Request) -> Iterator[Part]:
@@ -19,9 +22,25 @@ def read_parquet(path: Path, request: Request) -> Iterator[Part]:
             f"SELECT DISTINCT row_group_id, row_group_num_rows FROM parquet_metadata({file}) "
             "ORDER BY row_group_id"
         ).fetchall()
-        for start, stop in _spans([n_rows for _, n_rows in groups], rows_per_part(len(names))):
+        sizes = [n_rows for _, n_rows in groups]
+        fetched: list[str | duck.Vocabulary] = list(types.values())
+        for j, sql_type in enumerate(fetched):
+            if sql_type == "VARCHAR" and sum(sizes) > _MANY_ROWS:
+                fetched[j] = _vocabulary(connection, f"c{j}", relation) or sql_type
+        for start, stop in _spans(sizes, rows_per_part(len(names))):
             rows = f"{relation} WHERE file_row_number >= {start} AND file_row_number < {stop}"
-            yield duck.fetch_part(connection, rows, names, list(types.values()), request)
+            yield duck.fetch_part(connection, rows, names, fetched, request).packed()
+
+
+def _vocabulary(connection: Any, column: str, relation: str) -> duck.Vocabulary | None:
+    """A column's values, if they are few. A sample rules out most columns where they are not."""
+    most = duck.Vocabulary.MOST_VALUES
+    for rows in (f"(SELECT {column} FROM {relation} LIMIT {_MANY_ROWS})", relation):
+        query = f"SELECT DISTINCT {column} FROM {rows} WHERE {column} NOTNULL LIMIT {most + 1}"
+        values = sorted(value for (value,) in connection.execute(query).fetchall())
+        if not 0 < len(values) <= most:
+            return None
+    return duck.Vocabulary(connection, values)
 
 
 def _spans(group_sizes: list[int], usual: int) -> Iterator[tuple[int, int]]:

@@ -76,6 +76,16 @@ class Part:
     decimal: str | None = None
     point_is_usual: bool = True
 
+    def packed(self) -> Part:
+        """The same rows with all numbers in one allocation.
+
+        The many small arrays that a worker thread makes are not given back to the system when
+        they are freed, which would keep a large table in memory beside its blocks.
+        """
+        names = [name for name, cells in self.columns.items() if isinstance(cells, np.ndarray)]
+        together = np.array([self.columns[name] for name in names])
+        return replace(self, columns=self.columns | dict(zip(names, together, strict=True)))
+
     def only(self, rows: Mask) -> Part:
         columns = {
             name: Dates(cells.seconds[rows]) if isinstance(cells, Dates) else cells[rows]

@@ -16,7 +16,7 @@ from downslope.tables.formats.parts import Request
 from downslope.tables.limits import FREE_UNPACKED_BYTES, MAX_LINE_BYTES, MAX_UNPACKED_RATIO
 from downslope.tables.names import listed
 
-BLOCK_BYTES = 16 * 2**20
+BLOCK_BYTES = 8 * 2**20
 UNPACKING_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
 _PACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh": bz2, b"\xfd7zXZ": lzma}
@@ -77,10 +77,10 @@ def line_blocks(blocks: Iterator[bytes], request: Request) -> Iterator[bytes]:
     """Blocks of whole lines in UTF-8, each line ending in a line feed."""
     rest = b""
     for block in _as_utf8(blocks, request):
-        text = rest + block
         # A final carriage return may be half of a Windows line end.
-        end = max(text.rfind(b"\n"), text.rfind(b"\r", 0, len(text) - 1)) + 1
-        text, rest = text[:end], text[end:]
+        end = block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, len(block) - 1) + 1
+        text = b"".join([rest, memoryview(block)[:end]]) if end else b""
+        rest = block[end:] if end else rest + block
         if len(rest) > MAX_LINE_BYTES:
             raise DataError(
                 f"{request.source} has a line of over {MAX_LINE_BYTES // 2**20} MB, which is the "
