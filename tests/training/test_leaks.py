@@ -44,3 +44,9 @@ def test_a_strong_honest_model_is_no_leak():
     table["y"] = table["a"] + 5 * table["b"] + np.random.default_rng(1).normal(size=400) / 2
     assert train(table, "y").training.leaks == ()
     assert train({"x": table["a"], "y": 4 * table["a"] + 5}, "y").training.leaks == ()
+
+
+def test_a_sum_that_settles_the_class():
+    table = healthy() | {"c": np.random.default_rng(1).normal(size=400)}
+    table["y"] = np.where(table["b"] + table["c"] > 0.3, "pass", "fail")
+    assert train(table, "y").training.leaks == ("b", "c")

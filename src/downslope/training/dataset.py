@@ -48,7 +48,10 @@ class Design:
     class_weights: Floats | None
 
     def rows(self, part: Mask) -> Rows:
-        """What a solver sees of a part: all the blocks, with weight 0 on the other rows."""
+        return Rows(self.blocks(part))
+
+    def blocks(self, part: Mask) -> list[Block]:
+        """What a solver sees of a part: whole blocks, with weight 0 on the other rows."""
         blocks = []
         for piece in self.pieces:
             target, weights = piece.observed.target, piece.observed.weights * part[piece.rows]
@@ -59,7 +62,7 @@ class Design:
                 blocks.append(
                     replace(piece.block, target=self.outcome.as_fitted(target), weights=own)
                 )
-        return Rows(blocks)
+        return blocks
 
     def chosen(self, part: Mask) -> Iterator[tuple[Piece, Mask]]:
         """Each piece that has rows in the part, with a mask of those rows."""

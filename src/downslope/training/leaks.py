@@ -14,10 +14,10 @@ from downslope.tables.labels import Mask
 from downslope.tables.names import listed
 from downslope.training.dataset import Dataset, rows_of
 from downslope.training.record import Finding
-from downslope.training.splits import Positions, Splitter
+from downslope.training.splits import Positions, bounded_sample
 
-_MOST_ROWS, _MOST_CELLS, _FEWEST_ROWS = 4_000, 400_000, 20
-_MOST_TERMS = 8
+_FEWEST_ROWS = 20
+MOST_TERMS = 8
 # The share of the target's variation that one column, or a sum, may leave unexplained.
 _LEFT_BY_ONE, _LEFT_BY_SUM = 1e-3, 1e-4
 
@@ -27,8 +27,7 @@ def find_leak(dataset: Dataset, encoder: Encoder, train: Mask) -> Finding | None
     # A model of one column that fits exactly is an exact line, not a leak.
     if len(encoder.columns) < 2 or not columns:
         return None
-    size = min(_MOST_ROWS, max(10 * _FEWEST_ROWS, _MOST_CELLS // len(columns)))
-    sample = Splitter(seed=0).thinned(train, size / np.count_nonzero(train))
+    sample = bounded_sample(train, len(columns))
     if dataset.informative_rows(sample) < _FEWEST_ROWS:
         return None
     chunks = [(chunk, sample[rows_of(chunk)]) for chunk in dataset.table.chunks]
@@ -49,9 +48,8 @@ def find_leak(dataset: Dataset, encoder: Encoder, train: Mask) -> Finding | None
 
 
 def leak_finding(names: list[str], *, together: bool) -> Finding:
-    who = listed(names) + (
-        " gives" if len(names) == 1 else " together give" if together else " each give"
-    )
+    verb = "together give" if together else "each give"
+    who = f"{listed(names)} {'gives' if len(names) == 1 else verb}"
     message = (
         f"{who} the target away. Unless that is known before the target is, the scores mean "
         "nothing: leave it out with --drop."
@@ -145,7 +143,7 @@ def _exact_sum(numbers: dict[str, Floats], target: Floats, n_columns: int) -> li
 
     coef, is_exact = fitted(np.arange(len(names)))
     order = np.argsort(-np.abs(coef) * x.std(axis=0))
-    for count in range(1, 1 + is_exact * min(_MOST_TERMS, len(names))):
+    for count in range(1, 1 + is_exact * min(MOST_TERMS, len(names))):
         chosen = np.sort(order[:count])
         coef, enough = fitted(chosen)
         if enough:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from downslope.errors import DataError
+from downslope.objective import Loss
 from downslope.solvers import check_pairing
 from downslope.tables import Kind, read_table, source_paths
 from downslope.tables.labels import Mask
@@ -53,8 +54,9 @@ class _Tested:
 
 
 def run_training(source: object, options: Options) -> Trained:
-    dataset, notes = _read(source, options)
+    _check_solver(options, named_loss(options.goal.named_loss or "squared", options.goal.shape))
     inputs = input_paths(source, options)
+    dataset, notes = _read(source, options)
     train, validation, test = _split(dataset)
     notes += _split_notes(dataset, test)
     encoder = dataset.learn(train)
@@ -94,13 +96,15 @@ def input_paths(source: object, options: Options) -> tuple[Path, ...]:
     return tuple(path.absolute() for each in sources for path in source_paths(each))
 
 
+def _check_solver(options: Options, loss: Loss) -> None:
+    """Until the target settles the loss, least squares stands in: it suits every solver."""
+    check_pairing(options.descent, loss, options.coefficients.is_smooth)
+
+
 def _read(source: object, options: Options) -> tuple[Dataset, list[str]]:
-    goal, smooth = options.goal, options.coefficients.is_smooth
-    # Refuse what cannot work before any data is read. Any solver suits least squares' loss.
-    check_pairing(options.descent, named_loss(goal.named_loss or "squared", goal.shape), smooth)
     table = read_table(source, options.reading)
-    outcome, task = choose_outcome(table, goal)
-    check_pairing(options.descent, outcome.loss, smooth)
+    outcome, task = choose_outcome(table, options.goal)
+    _check_solver(options, outcome.loss)
     dataset = Dataset.of(table, outcome, options)
     names = [column.name for column in outcome.columns]
     return dataset, [task, *reading_notes(table, names, dataset.skipped)]

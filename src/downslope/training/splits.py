@@ -128,6 +128,12 @@ class Splitter:
         return np.append(times, np.inf)[np.maximum(positions, second)]
 
 
+def bounded_sample(pool: Mask, n_columns: int) -> Mask:
+    """Enough of the pool to diagnose by: 5,000 rows, or down to 300 if they are wide."""
+    size = np.clip(500_000 / max(1, n_columns), 300, 5_000)
+    return Splitter(seed=0).thinned(pool, size / np.count_nonzero(pool))
+
+
 def uniform(counters: NDArray[np.integer[Any]], *keys: int) -> Floats:
     """A number in [0, 1) for each counter, by SplitMix64's hash of it and the keys."""
     stream = np.zeros(1, np.uint64)

@@ -78,9 +78,10 @@ def _value(name: str, value: float | None) -> str:
 def _with_spread(metric: Metric) -> str:
     if metric.value is None or metric.spread is None:
         return _value(metric.name, metric.value)
-    spread = (
-        _value(metric.name, metric.spread) if metric.name in _SHARES else number(metric.spread, 2)
-    )
+    if metric.name in _SHARES:
+        spread = _value(metric.name, metric.spread)
+    else:
+        spread = number(float(f"{metric.spread:.2g}"))
     return f"{_value(metric.name, metric.value)} ± {spread}"
 
 

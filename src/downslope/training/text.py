@@ -24,7 +24,7 @@ def paragraphs(*paragraphs: list[str]) -> str:
 
 
 def number(value: float, digits: int = 6) -> str:
-    return f"{value:,.0f}" if 10**digits <= abs(value) < 1e9 else f"{value:z,.{digits}g}"
+    return f"{value:,.0f}" if 10**digits <= abs(value) < 1e12 else f"{value:z,.{digits}g}"
 
 
 def bullets(title: str, sentences: Iterable[str]) -> list[str]:
