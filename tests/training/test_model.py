@@ -176,6 +176,8 @@ def test_a_table_with_no_usable_feature_predicts_the_mean():
         ({"w": [1, 1, -2] + [1] * 47}, {"weights": "w"}, "-2 in row 3 .* weight"),
         ({"w": [0] * 50}, {"weights": "w"}, "no usable rows"),
         ({"y": ["a", "b", "c", "d", "e"] * 10}, {"loss": "huber"}, "must hold numbers"),
+        ({"y": np.arange(50) ** 2 * 1e160}, {}, "row 2 .* too large"),
+        ({"b": np.arange(50) ** 2 * 1e160}, {}, "'b' .* too large"),
         ({}, {"weights": "colur"}, "Did you mean 'colour'"),
         ({}, {"time": "colour"}, "dates or numbers"),
         ({}, {"cv": 45}, "more folds"),

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from downslope.errors import CellError, DataError
 from downslope.objective.loss import Floats
 from downslope.rows import predict_scores
 from downslope.solvers import Descent, Result, concerns, solve
@@ -46,10 +47,16 @@ def fit(
     searches = may_search(dataset, dataset.informative_rows(train), len(encoder.features))
     design = dataset.design(encoder, train, last=last and not searches)
     objective = Objective(design, options.coefficients)
-    penalty = choose_penalty(dataset, design, objective)
-    result = penalty.unpenalised
-    if result is None or penalty.choice.alpha or options.descent != Descent():
-        result = solve(objective.problem(penalty.choice.alpha), options.descent)
+    try:
+        penalty = choose_penalty(dataset, design, objective)
+        result = penalty.unpenalised
+        if result is None or penalty.choice.alpha or options.descent != Descent():
+            result = solve(objective.problem(penalty.choice.alpha), options.descent)
+    except CellError as error:
+        raise DataError(
+            f"The feature {encoder.names[int(error.column)]!r} reaches {error.value:g}, which is "
+            "too large to square. Change its unit, or name it in --log."
+        ) from None
     warnings = concerns(result, encoder.names)
     predictor = Predictor(
         dataset.outcome,

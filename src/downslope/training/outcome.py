@@ -130,6 +130,7 @@ class Outcome:
             faults = {absent: codes == MISSING, "a class that training never saw": codes == UNKNOWN}
             return codes.astype(np.float64), faults
         target = chunk.numbers(name)
+        _refuse(chunk, name, np.abs(target) > 1e150, "That is too large to square: change its unit")
         if self.loss.has_log_link and self.loss.shape >= 2:
             _refuse(chunk, name, target <= 0, f"For {self.loss.name} loss it must be above 0")
         elif self.loss.has_log_link and self.loss.shape >= 1:

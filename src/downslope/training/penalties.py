@@ -104,7 +104,7 @@ def _automatic(dataset: Dataset, design: Design, objective: Objective) -> Chosen
     if need:
         curve = _cross_validated(dataset, design, objective) if searches else None
         # Without a search: a standard normal prior on each standardised coefficient.
-        alpha = 1 / objective.rows.total_weight if curve is None else _best(curve)
+        alpha = 1 / max(objective.rows.total_weight, n_rows) if curve is None else _best(curve)
         how = "" if curve is None else "; cross-validation chose its strength"
         return Chosen(PenaltyChoice("ridge", alpha, 0.0, f"because {need}{how}"), curve, plain)
     if not searches:
