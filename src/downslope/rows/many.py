@@ -1,0 +1,54 @@
+"""Products of the rows with many vectors at once, which BLAS does far faster than one by one.
+
+A vector holds a number for each column less `shift`, and then one for the intercept's 1.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from downslope.objective.loss import Floats
+from downslope.rows.expand import number_tiles
+from downslope.rows.span import Span
+from downslope.rows.sweep import Sweeper
+
+_MOST_CELLS = 2**19
+
+
+def product_tiles(span: Span, shift: Floats, vectors: Floats) -> Iterator[tuple[slice, Floats]]:
+    """Yield (rows of the block, x·vectors), for (columns + 1, count) vectors in C order."""
+    for_numbers = vectors if span.is_dense else vectors[np.r_[: span.n_numbers, -1]]
+    height = max(64, _MOST_CELLS // max(1, vectors.shape[1]))
+    for first, tile in number_tiles(span, shift, np.ones(span.stop - span.start)):
+        for top in range(0, len(tile), height):
+            products = tile[top : top + height] @ for_numbers
+            here = slice(first + top, first + top + len(products))
+            if span.codes is not None:
+                for edge, codes in zip(span.edges, span.codes[here].T, strict=False):
+                    products += vectors[edge + codes] * (codes >= 0)[:, None]
+            if span.sparse is not None:
+                products += _sparse_rows(span, here, len(shift)) @ vectors[span.edges[-1] : -1]
+            yield here, products
+
+
+def squared_lengths(rows: Sweeper, shift: Floats, vectors: Floats) -> Floats:
+    """‖x·vectors‖² for each row."""
+    vectors = np.ascontiguousarray(vectors)
+
+    def visit(span: Span) -> Floats:
+        tiles = product_tiles(span, shift, vectors)
+        return np.concatenate([np.einsum("ij,ij->i", tile, tile) for _, tile in tiles])
+
+    return np.concatenate([np.empty(0), *rows.each(visit)])
+
+
+def _sparse_rows(span: Span, here: slice, n_columns: int) -> Floats:
+    from scipy.sparse import csr_array
+
+    values, columns, starts = span.sparse
+    starts = starts[here.start : here.stop + 1].astype(np.int64)
+    entries = slice(starts[0], starts[-1])
+    parts = values[entries], columns[entries].astype(np.int64), starts - starts[0]
+    return csr_array(parts, (len(starts) - 1, n_columns - span.edges[-1]))  # type: ignore[no-any-return]

@@ -1,0 +1,73 @@
+"""Sweeps that need each row's target and score together, which the fused pass does not keep."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from downslope.objective.formulas import MULTINOMIAL
+from downslope.objective.loss import Floats, Loss
+from downslope.rows.many import product_tiles
+from downslope.rows.passes import write_scores
+from downslope.rows.second_moments import Weighting
+from downslope.rows.span import Span
+from downslope.rows.sweep import Sweeper
+
+# Takes (rows, targets) targets, (rows, scores) scores and row weights; gives (sets, rows).
+OfRows = Callable[[Floats, Floats, Floats], Floats]
+
+
+def by_formula(formula: OfRows, shift: Floats, parameters: Floats) -> Weighting:
+    """Give each row what `formula` makes of it; a row of weight 0 gets 0, even if it overflows."""
+
+    def weigh(span: Span) -> Floats:
+        scores = np.empty((span.stop - span.start, len(parameters)))
+        write_scores(span, shift, parameters, np.empty(span.tile), scores)
+        weights = span.row_weights()
+        with np.errstate(all="ignore"):
+            found = formula(span.target[span.start : span.stop], scores, weights)
+        return np.where(weights > 0, found, 0.0)
+
+    return weigh
+
+
+def sums(rows: Sweeper, weigh: Weighting) -> Floats:
+    """Each set's sum over the rows."""
+    return np.asarray(sum(rows.each(lambda span: weigh(span).sum(axis=1))))
+
+
+def count_rows(rows: Sweeper) -> tuple[int, bool]:
+    """How many rows carry weight, and whether every weight is a whole number."""
+
+    def visit(span: Span) -> tuple[int, bool]:
+        weights = span.row_weights()
+        return int(np.count_nonzero(weights)), bool((weights == np.rint(weights)).all())
+
+    counts, whole = zip(*rows.each(visit), strict=True)
+    return sum(counts), all(whole)
+
+
+def mean_losses(rows: Sweeper, loss: Loss, shift: Floats, models: Floats) -> Floats:
+    """The mean loss of each of several (models, scores, columns + 1) parameters, in one pass."""
+    vectors = np.ascontiguousarray(models.reshape(-1, models.shape[-1]).T)
+
+    def add(span: Span, total: Floats) -> None:
+        for here, scores in product_tiles(span, shift, vectors):
+            if len(span.offsets):
+                scores += span.offsets[here, None]
+            weights = span.weights[here] if len(span.weights) else np.ones(len(scores))
+            values = _values(loss, span.target[here], scores.reshape(-1, *models.shape[:2]))
+            values[weights == 0] = 0.0
+            total += weights @ values
+
+    return rows.mean(add, (len(models),))
+
+
+def _values(loss: Loss, target: Floats, scores: Floats) -> Floats:
+    """(rows, models) losses of (rows, models, scores) scores."""
+    if loss.kind == MULTINOMIAL:
+        own = np.take_along_axis(scores, target[:, None].astype(np.intp), axis=2)
+        return np.asarray(np.logaddexp.reduce(scores - own, axis=2))
+    values = loss.values(np.broadcast_to(target[:, None], scores.shape), scores)
+    return np.asarray(values.reshape(scores.shape).sum(axis=2))

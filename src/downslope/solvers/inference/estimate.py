@@ -1,0 +1,214 @@
+"""The covariance of an unpenalised fit. With s a row's weight, g its slope and h its curvature,
+
+    classical:  V = φ·(Σ s·E[h]·x·xᵀ)⁻¹,   φ = Σ s·g²/E[h] / (n − k), or 1 for counts and classes
+    robust:     V = H⁻¹·(Σ s·g²·x·xᵀ)·H⁻¹,   H = Σ s·h·x·xᵀ
+
+Weights that count copies of rows make n their sum. Other weights leave n the number of rows, and
+are squared in the sandwich's middle. Every sum is held as a triangular factor.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack, rq, solve_triangular
+
+from downslope.objective.formulas import LOGISTIC, MULTINOMIAL, POISSON, SQUARED
+from downslope.objective.loss import Floats, Loss
+from downslope.rows.scored import OfRows, by_formula, count_rows, sums
+from downslope.rows.second_moments import Weighting, by_curvature, gram, triangular_factor
+from downslope.rows.threads import serial_blas
+from downslope.solvers.curvature.factored import Factor, Factoriser, loss_hessian
+from downslope.solvers.inference import validity
+from downslope.solvers.inference.covariance import Covariance
+from downslope.solvers.inference.validity import Withheld
+from downslope.solvers.problem import GAP_FLOOR, Problem
+from downslope.solvers.result import Result
+
+# A Cholesky factor with a reciprocal condition above this leaves about ten digits.
+_WELL_CONDITIONED = 1e-6
+_WIDEST_GAP = 1e-6
+# Near a finite optimum, a Newton step moves no row's score this far.
+_LONGEST_REACH = 0.5
+# Under these losses the curvature does not depend on the target.
+_CANONICAL = (SQUARED, LOGISTIC, MULTINOMIAL, POISSON)
+_KNOWN_DISPERSION = (LOGISTIC, MULTINOMIAL, POISSON)
+
+
+def estimate_covariance(
+    problem: Problem, result: Result, *, robust: bool = False, counts: bool | None = None
+) -> Covariance | Withheld:
+    """The covariance of `result`, or why it has none worth reporting.
+
+    `counts` says whether row weights count copies of rows; by default they do if all are whole.
+    Weights on classes that are not counts leave only the robust form valid, so it is used.
+    """
+    if withheld := validity.against_problem(problem) or validity.against_result(result):
+        return withheld
+    n_rows, are_whole = count_rows(problem.rows)
+    counts = are_whole if counts is None else counts
+    reading = "counts" if counts else "precisions"
+    has_weights = not (are_whole and problem.rows.total_weight == n_rows)
+    robust = robust or (problem.loss.classifies and has_weights and not counts)
+    fit = _Fit(problem, problem.from_user(result.coef, result.intercept))
+    with serial_blas, np.errstate(over="ignore", invalid="ignore", under="ignore"):
+        factor = fit.curvature(expected=not robust)
+        if isinstance(factor, Withheld):
+            return factor
+        n = problem.rows.total_weight if counts else n_rows
+        freedom = float(n - np.count_nonzero(factor.scale[: problem.shape[1]]))
+        if not freedom > 0:
+            return validity.TOO_FEW_ROWS
+        dispersion = fit.pearson() / freedom
+        is_known = problem.loss.kind in _KNOWN_DISPERSION
+        if robust:
+            root = fit.sandwich(factor, counts) * np.sqrt(1.0 if is_known else n / freedom)
+        else:
+            root = fit.inverse(factor) * (1.0 if is_known else np.sqrt(dispersion)[:, None, None])
+    if not (np.isfinite(root).all() and np.isfinite(dispersion).all()):
+        return Withheld("they overflow in these units")
+    # The squared loss is twice the half deviance that the other losses are.
+    dispersion /= 2.0 if problem.loss.kind == SQUARED else 1.0
+    return Covariance(
+        root,
+        problem.shift,
+        dispersion,
+        None if is_known else freedom,
+        robust,
+        reading if has_weights else None,
+    )
+
+
+@dataclass
+class _Fit:
+    problem: Problem
+    parameters: Floats
+
+    def curvature(self, *, expected: bool) -> Factor | Withheld:
+        """The mean Hessian's factor, if the parameters are its unique optimum."""
+        problem, loss = self.problem, self.problem.loss
+        if expected and loss.kind not in _CANONICAL:
+            weigh = self._by(lambda _, scores, weights: weights * _expected(loss, scores))
+            hessian = gram(problem.rows, problem.shift, weigh)[0]
+        else:
+            weigh = by_curvature(loss, problem.shift, self.parameters)
+            hessian = loss_hessian(problem, self.parameters)[0]
+        factorise = Factoriser()
+        factor = factorise(problem, self.parameters, hessian)
+        if factorise.dependence is not None and factorise.dependence.dependent.any():
+            return validity.DEPENDENT
+        if factor.reciprocal_condition < _WELL_CONDITIONED and loss.kind != MULTINOMIAL:
+            factor = factor._replace(upper=self._from_rows(weigh, factor.scale))
+        elif factor.reciprocal_condition < _WELL_CONDITIONED**2:
+            return validity.DEPENDENT
+        return factor if self._is_optimum(factor) else validity.UNFINISHED
+
+    def pearson(self) -> Floats:
+        """Σ s·g²/E[h] for each score."""
+        problem, loss = self.problem, self.problem.loss
+        if loss.classifies:
+            return np.zeros(loss.n_scores)
+
+        def formula(target: Floats, scores: Floats, weights: Floats) -> Floats:
+            squares = _slopes(loss, target, scores) ** 2
+            return weights * np.where(squares > 0, squares / _expected(loss, scores), 0.0)
+
+        return sums(problem.rows, self._by(formula))
+
+    def inverse(self, factor: Factor) -> Floats:
+        """Roots of the summed Hessian's inverse: one, or for multinomial loss one a class."""
+        root = factor.scale[:, None] * lapack.dtrtri(np.triu(factor.upper))[0]
+        root /= np.sqrt(self.problem.rows.total_weight)
+        return self._per_class(root) if self.problem.loss.kind == MULTINOMIAL else root[None]
+
+    def sandwich(self, factor: Factor, counts: bool) -> Floats:
+        problem, loss = self.problem, self.problem.loss
+
+        def between_slices(middle: Floats) -> Floats:
+            half = solve_triangular(factor.upper, middle.T, trans="T", check_finite=False)
+            whole = solve_triangular(factor.upper, half, check_finite=False)
+            return np.asarray(factor.scale[:, None] * whole / np.sqrt(problem.rows.total_weight))
+
+        power = 1 if counts else 2
+        if loss.kind == MULTINOMIAL:
+            return self._per_class(between_slices(self._class_middle(factor.scale, power)))
+        middles = (self._middle(k, factor, power) for k in range(loss.n_scores))
+        return np.array([_triangular(between_slices(middle)) for middle in middles])
+
+    def _middle(self, k: int, factor: Factor, power: int) -> Floats:
+        """A factor of the scaled mean of g²·x·xᵀ, for target k."""
+        problem = self.problem
+
+        def formula(target: Floats, scores: Floats, weights: Floats) -> Floats:
+            return weights**power * _slopes(problem.loss, target, scores)[k : k + 1] ** 2
+
+        weigh = self._by(formula)
+        if factor.reciprocal_condition < _WELL_CONDITIONED:
+            return self._from_rows(weigh, factor.scale)
+        return _any_factor(gram(problem.rows, problem.shift, weigh)[0], factor.scale)
+
+    def _class_middle(self, scale: Floats, power: int) -> Floats:
+        """The same for all classes. A row's slopes sum to 0, so the pairs of classes are enough."""
+        problem, (n_classes, width) = self.problem, self.problem.shape
+        middle = np.zeros((n_classes, width, n_classes, width))
+        for k, other in zip(*np.triu_indices(n_classes, 1), strict=True):
+
+            def by_sign(
+                target: Floats, scores: Floats, weights: Floats, pair: tuple[int, int] = (k, other)
+            ) -> Floats:
+                slopes = problem.loss.mean(scores)[:, pair] - (target == pair)
+                products = weights**power * slopes.prod(axis=1)
+                return np.maximum((products, -products), 0.0)
+
+            above, below = gram(problem.rows, problem.shift, self._by(by_sign), 2)
+            middle[k, :, other] = middle[other, :, k] = above - below
+            middle[k, :, k] -= above - below
+            middle[other, :, other] -= above - below
+        return _any_factor(middle.reshape(len(scale), -1), scale)
+
+    def _per_class(self, root: Floats) -> Floats:
+        """Coefficients sum to 0 over the classes, so what all classes share does not vary."""
+        blocks = root.reshape(*self.problem.shape, -1)
+        return np.array([_triangular(block) for block in blocks - blocks.mean(axis=0)])
+
+    def _from_rows(self, weigh: Weighting, scale: Floats) -> Floats:
+        """The scaled factor by QR, which loses half as many digits as Cholesky does."""
+        upper = triangular_factor(self.problem.rows, self.problem.shift, weigh)
+        stacked = np.vstack((np.roll(upper, -1, axis=1) * scale, np.diag(scale == 0)))
+        return np.asfortranarray(np.linalg.qr(stacked, mode="r"))
+
+    def _is_optimum(self, factor: Factor) -> bool:
+        """Judged afresh, since a solver may have been told to stop early or not to look."""
+        problem = self.problem
+        point = problem.at(self.parameters)
+        step = factor(point.gradient)
+        gain = 0.5 * np.vdot(point.gradient, step) - 100 * problem.resolution(self.parameters)
+        if gain > _WIDEST_GAP * max(point.value, GAP_FLOOR * problem.intercept_only.value):
+            return False
+        if problem.loss.can_separate:
+            return bool(problem.rows.movement(problem.shift, step)[1].max() < _LONGEST_REACH)
+        return bool(np.isfinite(gain))
+
+    def _by(self, formula: OfRows) -> Weighting:
+        return by_formula(formula, self.problem.shift, self.parameters)
+
+
+def _slopes(loss: Loss, target: Floats, scores: Floats) -> Floats:
+    """(scores, rows)."""
+    return np.asarray(loss.derivatives(target, scores)[1].reshape(scores.shape).T)
+
+
+def _expected(loss: Loss, scores: Floats) -> Floats:
+    """(scores, rows): curvature is linear in the target, so its mean is that at the mean target."""
+    return np.asarray(loss.derivatives(loss.mean(scores), scores)[2].reshape(scores.shape).T)
+
+
+def _any_factor(matrix: Floats, scale: Floats) -> Floats:
+    """F with FᵀF the scaled matrix, which may be singular: a level seen once has no residual."""
+    values, vectors = np.linalg.eigh(matrix * scale * scale[:, None])
+    return np.asarray((vectors * np.sqrt(values.clip(min=0.0))).T)
+
+
+def _triangular(root: Floats) -> Floats:
+    return np.asarray(rq(root, mode="economic", check_finite=False)[0])
