@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from downslope.tables.features.learn import learn_encoder
     from downslope.tables.labels import MISSING, UNKNOWN
     from downslope.tables.read import read_table, source_paths
-    from downslope.tables.table import Chunk, Column, Kind, Table
+    from downslope.tables.table import Chunk, Column, Kind, Table, remarks_on
 
 __all__ = [
     "MISSING",
@@ -35,6 +35,7 @@ __all__ = [
     "Table",
     "learn_encoder",
     "read_table",
+    "remarks_on",
     "source_paths",
 ]
 

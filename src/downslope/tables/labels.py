@@ -49,6 +49,8 @@ def number_label(value: float) -> str:
 
 def number_in(label: str) -> float | None:
     """The finite number that a label spells plainly, with either decimal mark."""
+    if re.search(r"[1-9][0-9]*,[0-9]{3}$", label):
+        return None  # 1,000 may be one or a thousand
     try:
         value = float(label.replace(",", "."))
     except ValueError:

@@ -18,7 +18,7 @@ from downslope.tables.formats.frames import read_frame
 from downslope.tables.formats.parts import Categories, Dates, Part, Request
 from downslope.tables.labels import MISSING, Labels
 from downslope.tables.meaning.kinds import known_column, new_column, without_values
-from downslope.tables.meaning.pieces import Piece, interpret
+from downslope.tables.meaning.pieces import Piece, interpret, kinds_of
 from downslope.tables.meaning.values import Located
 from downslope.tables.names import (
     find_name,
@@ -69,7 +69,28 @@ def read_table(
             raise no_such_column(column.name, table.columns, label)
     for name in known.keys() & table.columns.keys():
         table.find(name)
+    if not known:
+        _refuse_totals(table)
     return table
+
+
+def _refuse_totals(table: Table) -> None:
+    """A row of totals under a label that is not known for one would ruin a fit without a sign."""
+    last = table.chunks[-1]
+    chunks = [chunk for chunk in table.chunks if chunk.source == last.source]
+    summed = []
+    for name, column in table.columns.items():
+        if column.kind is Kind.NUMBER and not column.problem:
+            total = last.numbers(name)[-1]
+            if total == column.high and total > 0:
+                terms = sum(np.count_nonzero(chunk.numbers(name) > 0) for chunk in chunks)
+                rest = sum(np.nansum(chunk.numbers(name) / total) for chunk in chunks) - 1
+                summed += [name] * bool(terms > 10 and abs(rest - 1) < 1e-6)
+    if len(summed) > 1:
+        raise DataError(
+            f"The last row, {last.where(last.n_rows - 1)}, holds the totals of {listed(summed)}. "
+            "Delete it, or label it 'Total'."
+        )
 
 
 def _are_paths(source: Any) -> bool:
@@ -170,7 +191,8 @@ class _Gathering:
         for entry in self.options.missing:
             column, _, value = entry.rpartition("=")
             if not column.strip("<>!") or name_key(column) == name_key(name):
-                values.append(value if column.strip("<>!") else entry)
+                text = value if column.strip("<>!") else entry
+                values += [text] if kinds_of([text])[0] else [text, *text.split(",")]
         return tuple(dict.fromkeys(values))
 
     def _piece(self, name: str, cells: Any, request: Request) -> Piece:

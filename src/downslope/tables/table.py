@@ -20,7 +20,7 @@ from downslope.tables.labels import (
     in_natural_order,
 )
 from downslope.tables.limits import MAX_LEVELS
-from downslope.tables.names import find_name, quoted
+from downslope.tables.names import counted, find_name, listed, quoted
 from downslope.tables.records import UNSAVED, from_plain, to_plain
 
 
@@ -48,7 +48,8 @@ class Column:
         n_missing: How many cells are missing.
         problem: Why it cannot be used. This is raised on use, so an unused column does no harm.
         is_id: Whether it only tells rows apart.
-        remarks: What was decided about it, for the notes of whoever uses it.
+        decisions: What was decided about it, in sentences.
+        codes_found: Numbers that were found to stand for a missing cell, with their counts.
     """
 
     name: str
@@ -61,7 +62,13 @@ class Column:
     n_missing: int = field(default=0, compare=False, metadata=UNSAVED)
     problem: str | None = field(default=None, compare=False, metadata=UNSAVED)
     is_id: bool = field(default=False, compare=False, metadata=UNSAVED)
-    remarks: tuple[str, ...] = field(default=(), compare=False, metadata=UNSAVED)
+    decisions: tuple[str, ...] = field(default=(), compare=False, metadata=UNSAVED)
+    codes_found: tuple[tuple[str, int], ...] = field(default=(), compare=False, metadata=UNSAVED)
+
+    @property
+    def remarks(self) -> tuple[str, ...]:
+        """What was decided about it, for the notes of whoever uses it."""
+        return remarks_on([self])
 
     def to_record(self) -> dict[str, Any]:
         return dict(to_plain(self))
@@ -69,6 +76,20 @@ class Column:
     @classmethod
     def from_record(cls, record: Any) -> Column:
         return from_plain(cls, record, "column")
+
+
+def remarks_on(columns: Sequence[Column]) -> tuple[str, ...]:
+    """What was decided about some columns, with each missing-value code named once."""
+    codes: dict[str, dict[str, int]] = {}
+    for column in columns:
+        for code, n_cells in column.codes_found:
+            codes.setdefault(code, {})[column.name] = n_cells
+    return tuple(decision for column in columns for decision in column.decisions) + tuple(
+        f"{code} lies far outside the other values and is taken as missing in "
+        f"{counted(sum(found.values()), 'cell')} of {listed(list(found), 20)}. If it is real, "
+        "pass --keep-codes."
+        for code, found in codes.items()
+    )
 
 
 @dataclass(frozen=True, eq=False)

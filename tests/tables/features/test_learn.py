@@ -41,6 +41,12 @@ def test_numbers_are_filled_with_the_median_and_flagged():
     assert fallbacks(encoder, new) == ["'z': 1 row missing, filled with the training median."]
 
 
+def test_values_in_another_unit_are_pointed_out():
+    encoder, _ = learned({"t": [1.7e9, 1.71e9]})
+    assert not fallbacks(encoder, {"t": [1.8e9]})
+    assert "another unit" in fallbacks(encoder, {"t": [1.7e12]})[0]
+
+
 def test_columns_missing_together_share_a_flag():
     encoder, columns = learned({"a": [1, None, 3, 7], "b": [5, None, 4, 0]})
     assert list(columns) == ["a", "b", "a missing (with 1 more)"]

@@ -106,6 +106,10 @@ def test_a_skipped_line_is_noted(read, form):
         ("n,2019,2020\na,1,2\nb,3,4\n", {"n": ["a", "b"], "2019": [1, 3], "2020": [2, 4]}),
         (",x\n0,5\n1,6\n", {"column1": [0, 1], "x": [5, 6]}),
         ('"x" "y"\n"1" 5 7\n"2" 6 8\n', {"column1": [1, 2], "x": [5, 6], "y": [7, 8]}),
+        ("   x  y\n0  5  7\n1  6  8\n", {"column1": [0, 1], "x": [5, 6], "y": [7, 8]}),
+        ("lot area   y\n       1   2\n      30  40\n", {"lot area": [1, 30], "y": [2, 40]}),
+        ("My own data\n x   y\n 1   2\n30  40\n 5   6\n", {"x": [1, 30, 5], "y": [2, 40, 6]}),
+        (" x | y\n---+---\n 1 | 2\n 3 | 4\n(2 rows)\n", {"x": [1, 3], "y": [2, 4]}),
         ("# x y\n1 2\n3 4\n", {"x": [1, 3], "y": [2, 4]}),
         ("x,x,X\n1,2,3\n", {"x": [1], "x (2)": [2], "X": [3]}),
         ('t,x\n"a\nb, ""c""",1\n5\'11",2\n', {"t": ['a\nb, "c"', "5'11\""], "x": [1, 2]}),
@@ -122,6 +126,13 @@ def test_the_header_and_rows_are_told_apart(read, text, expected):
         assert list(found.values()) == [[1, 4], [2, 5], [3, 6], ["a b", "c"]]
     else:
         assert found == expected
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("label", ["−", "£", "猫", "Мир", "✅✅ ℃㎡"])
+def test_rare_letters_do_not_mislead_the_choice_of_encoding(read, label, encoding):
+    text = "t,x\n" + f"{label},1.5\n" * 50
+    assert set(cells(read(text.encode(encoding)), "t")) == {label}
 
 
 def test_options_override_the_layout(read):
@@ -143,6 +154,8 @@ def test_a_short_row_is_kept_and_noted(read):
     [
         ("", "is empty"),
         (HEADER, "no rows"),
+        ("c,x,y\n" + "a,1,2\n" * 20 + "Yhteensä,20,40\n", "row 21 .* totals of 'x' and 'y'"),
+        ("a,b\nx,1\ny,z,2\n", "Line 3 of"),
         (CLEAN + "Oslo,1,200,7\n", "Line 6 of .* has 4 cells where the table has 3"),
         ("x,y\n1,5,2\n1,7,3\n2,5,3\n", "Line 2 of .* has 3 cells"),
         (CLEAN + 'Oslo,1,"2\n' + BODY, "Line 6 of .* opens a quote"),

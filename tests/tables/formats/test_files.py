@@ -90,6 +90,7 @@ def test_standard_input(monkeypatch, form):
     "make",
     [
         dict,
+        lambda data: ROWS,
         pl.DataFrame,
         pl.LazyFrame,
         pd.DataFrame,
@@ -142,6 +143,13 @@ def test_json_of_mixed_types_and_late_keys(read, small_chunks):
     assert cells(table, "it's") == [None] * 600 + [1]
     with pytest.raises(DataError, match="--day-first"):
         table.find("d")
+
+
+def test_json_that_is_no_plain_table_is_pointed_out(read):
+    assert "objects in 'a' are read as text" in read('{"a": {"b": 1}}').notes[0]
+    with pytest.raises(DataError, match="keys 'a' and 'A'"):
+        read('{"a": 1, "A": 2}')
+    assert contents(read('{"a": 1, "A_1": 2}')) == {"a": [1], "A_1": [2]}
 
 
 def test_sheets_are_chosen_by_name_or_position(read):

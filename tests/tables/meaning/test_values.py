@@ -45,6 +45,7 @@ def test_numbers_are_read_exactly(numbers):
         *("%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%m-%d-%y", "%Y%m%d"),
         *("%d %b %Y", "%d-%b-%y", "%B %d, %Y", "%a, %d %B %Y", "%Y年%m月%d日", "%d%b%Y"),
         *("%Y-%m-%dT%H:%M:%S.%fZ", "%d/%m/%Y %I:%M %p", "%Y%m%dT%H%M%S"),
+        *("%a %b %d %H:%M:%S %Y", "%Y-%m-%d %H:%M EST"),
         "%Y-%m-%d 05:30:00+05:30",
     ],
 )
@@ -52,6 +53,13 @@ def test_date_spellings(form):
     days = ["2024-02-29", "1999-12-01", "2001-03-04"]
     texts = [np.datetime64(day, "s").item().strftime(form) for day in days]
     assert cells(column(texts), "v") == days
+
+
+def test_a_spreadsheets_day_numbers_are_dates_only_under_such_a_name():
+    assert cells(column([45_322, 45_323], "SaleDate"), "SaleDate") == ["2024-01-31", "2024-02-01"]
+    table = column([45_322, 45_323])
+    assert cells(table, "v") == [45_322, 45_323]
+    assert "spreadsheet's dates" in table.columns["v"].remarks[0]
 
 
 def test_times_of_day():
@@ -106,6 +114,11 @@ def test_one_odd_cell_is_reported_and_makes_no_category(good, bad):
     assert cells(column(texts, categorical="v"), "v") == texts
 
 
+def test_a_column_half_in_another_convention_is_no_category():
+    with pytest.raises(DataError, match=r"holds '0[.,]5'"):
+        column([f"{i}.5" for i in range(30)] + [f"{i},5" for i in range(30)]).find("v")
+
+
 def test_a_common_word_among_many_numbers_is_reported():
     with pytest.raises(DataError, match="--missing 'refused'"):
         column([*map(str, range(50)), *["refused"] * 200]).find("v")
@@ -141,7 +154,7 @@ def test_missing_codes_are_told_from_caps(values, codes):
 
 def test_missing_values_can_be_named_for_one_column():
     data = {"a": np.array([0.0, 1]), "b": np.array([0.0, 1]), "c": ["Skip", "x"]}
-    table = read_table(data, ReadOptions(missing=["a=0", "skip"]))
+    table = read_table(data, ReadOptions(missing=["a=0", "skip,gone", "1,000"]))
     assert [cells(table, name) for name in data] == [[None, 1], [0, 1], [None, "x"]]
     with pytest.raises(DataError, match="no column 'z'"):
         read_table(data, ReadOptions(missing="z=0"))

@@ -36,6 +36,8 @@ from downslope.tables.records import UNSAVED, from_plain, require, to_plain
 from downslope.tables.table import Chunk, Column, Kind
 
 _FEATURE_KINDS = {"category": "level", "calendar": "level", "words": "word"}
+_FAR = 100
+_FAR_REASON = f"over {_FAR} times the training range away from it, perhaps in another unit"
 _VALUES = {Kind.NUMBER, Kind.BOOLEAN, Kind.DATE, Kind.TIME}
 _READS = {
     Category: {Kind.CATEGORY},
@@ -141,6 +143,12 @@ class Encoder:
         for term in self.terms:
             for reason, rows in term.fallbacks(chunk) if hasattr(term, "fallbacks") else ():
                 counts[columns_of(term)[0], reason] = int(np.count_nonzero(rows))
+        for column in self.columns:
+            if column.kind is Kind.NUMBER and column.low is not None and column.high is not None:
+                reach = _FAR * (column.high - column.low or np.inf)
+                values = chunk.numbers(column.name)
+                far = (values < column.low - reach) | (values > column.high + reach)
+                counts[column.name, _FAR_REASON] = int(np.count_nonzero(far))
         return +counts
 
     @staticmethod

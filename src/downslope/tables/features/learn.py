@@ -20,7 +20,7 @@ from downslope.tables.labels import number_label
 from downslope.tables.meaning.dates import DAY
 from downslope.tables.names import counted, listed
 from downslope.tables.options import FeatureOptions
-from downslope.tables.table import Column, Kind, Table
+from downslope.tables.table import Column, Kind, Table, remarks_on
 
 _ID, _CONSTANT, _EMPTY = "a row id", "constant", "empty"
 _NO_REPEATS = "no level or word is common enough"
@@ -77,11 +77,9 @@ class _Learner:
         self.numbers: dict[Number, int] = {}  # with how many distinct values each has
         self.missing_together: dict[tuple[int, int], list[str]] = defaultdict(list)
         self.unusable: dict[str, str] = defaultdict(lambda: _NO_REPEATS)
-        self._remarks: list[str] = []
         self._about: dict[str, list[str]] = defaultdict(list)
 
     def factors(self, column: Column) -> list[Factor]:
-        self._remarks += column.remarks
         if column.n_missing == self.rows.table.n_rows:
             self.unusable[column.name] = _EMPTY
             return []
@@ -159,7 +157,8 @@ class _Learner:
         return few and repeated and bool((values == np.floor(values)).all())
 
     def notes(self) -> list[str]:
-        notes = self._remarks + [text.format(listed(names)) for text, names in self._about.items()]
+        notes = list(remarks_on([self.rows.table.columns[name] for name in self.choice.used]))
+        notes += [text.format(listed(names)) for text, names in self._about.items()]
         if together := self.missing_together:
             n_cells = sum(count * len(names) for (count, _), names in together.items())
             names = listed([name for names in together.values() for name in names])

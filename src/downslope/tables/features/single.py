@@ -27,6 +27,7 @@ from downslope.tables.table import Column, Kind
 USUAL_KNOTS = 8
 MOST_WORDS = 20_000
 
+_ROWS_PER_PLACE = 20
 _LEAST_SPAN = {Cycle.MONTH: 540 * DAY, Cycle.WEEKDAY: 14 * DAY, Cycle.HOUR: 2 * DAY}
 
 
@@ -84,10 +85,10 @@ def calendar(
         positions = cycle.positions(seconds)
         counts = np.bincount(positions[positions >= 0])
         seen = [cycle.labels[position] for position in np.flatnonzero(counts)]
-        if len(seen) < 2 or min(rows.size / 10, len(distribution.values)) < len(seen):
+        if len(seen) < 2 or rows.size < _ROWS_PER_PLACE * len(seen):
             continue
         if column.kind is Kind.DATE and len(distribution.values) < 1.5 * len(seen):
-            continue
+            continue  # the parts of a few dates only say which date it is
         if not any(_recodes(rows, name, positions) for name in others if name != column.name):
             reference = cycle.labels[int(counts.argmax())]
             seen.remove(reference)

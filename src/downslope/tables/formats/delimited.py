@@ -26,7 +26,7 @@ SMALL_BYTES = 2**20
 """Below this, importing DuckDB costs more time than it saves."""
 
 _HEAD_BYTES = 2**17
-_FEW_LINES = 512
+_WIDE_LINE_BYTES = 2**14
 _MOST_BYTES = 2**26
 
 
@@ -66,13 +66,12 @@ def _whole_records(blocks: Iterator[bytes]) -> Iterator[bytes]:
             start = text.rfind(b"\n", 0, end - 1) + 1
             quotes -= text.count(b'"', start, end)
             end = start
-        if quotes % 2 or len(text) < SMALL_BYTES:
+        if quotes % 2:
             end = len(text)  # a stray quote, as in 5'11"
-        if (
-            SMALL_BYTES * 4 < len(text) < _MOST_BYTES
-            and text.count(b"\n", 0, len(text) // 8) < _FEW_LINES // 8
-        ):
-            end = 0  # every block costs some time for each column, so wide rows go in big ones
+        # Every block costs some time for each column, so wide rows go in big ones.
+        is_wide = min(len(text), 2**20) > _WIDE_LINE_BYTES * text.count(b"\n", 0, 2**20)
+        if len(text) < (_MOST_BYTES if is_wide else SMALL_BYTES):
+            end = 0
         if end:
             yield text[:end]
         rest = text[end:]

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 
 import numpy as np
 
@@ -79,11 +79,20 @@ def find_dialect(head: str, request: Request) -> Dialect:
     if not given and not merits.get(separator, [0])[0]:
         separator = _ONE_COLUMN
     if separator in (" ", _ONE_COLUMN) and (starts := _aligned_starts(lines)):
-        widths = {len(row) for _, row in Dialect(" ").head(sample)}
-        if widths != {len(starts)} and (len(widths) > 1 or separator == _ONE_COLUMN):
-            return Dialect(" ", starts)
-        separator = " "
+        rows = [row for _, row in Dialect(" ").head(sample)]
+        return Dialect(" ", () if _split_by_blanks(rows, len(starts)) else starts)
     return Dialect(separator)
+
+
+def _split_by_blanks(rows: list[Row], n_aligned: int) -> bool:
+    """Whether blanks part the cells of aligned text, so that no cell is empty or holds one."""
+    width = len(rows[-1])
+    top = next(i for i, row in enumerate(rows) if len(row) == width)
+    if any(len(row) != width for row in rows[top:]) or top > max(1, len(rows) // 2):
+        return False
+    # Uneven lines at the top are a title, or else a header with blanks in its names.
+    has_header = not any(kinds_of(rows[top]))
+    return top == 0 or has_header or n_aligned < width - 1
 
 
 def _merit(sample: str, separator: str) -> tuple[float, bool, float]:
@@ -117,9 +126,14 @@ def _aligned_starts(lines: list[str]) -> tuple[int, ...]:
         return ()
     letters = np.array([line.ljust(width) for line in lines]).view(np.uint32)
     inked = letters.reshape(len(lines), width) != ord(" ")
-    used = inked.any(axis=0)
-    ends = np.flatnonzero(used[:-1] & ~used[1:]) + 1
-    # A cell starts right after the one before it, so that a longer value further down still fits.
-    spans = zip([0, *ends], [*ends, width], strict=True)
-    starts = [int(start) for start, end in spans if inked[0, start:end].any()]
-    return (0, *starts[1:]) if len(starts) > 1 and inked[1:].any() else ()
+    edges = np.flatnonzero(np.diff(inked.any(axis=0), prepend=False, append=False))
+    spans = list(zip(edges[::2].tolist(), edges[1::2].tolist(), strict=True))
+    whole = [inked[0, a:b].any() and inked[1:, a:b].any() for a, b in spans]
+    # One blank parts two columns only if each has a name and cells. A cell starts right after
+    # the one before it, so that a longer value further down still fits.
+    starts = [
+        end
+        for i, ((_, end), (start, _)) in enumerate(pairwise(spans))
+        if start - end > 1 or (whole[i] and whole[i + 1])
+    ]
+    return (0, *starts) if starts else ()

@@ -1,4 +1,4 @@
-"""Data frames of any library that Narwhals knows, and dictionaries of columns."""
+"""Data frames of any library that Narwhals knows, dictionaries of columns, and lists of rows."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -11,6 +11,9 @@ from downslope.tables.labels import Labels
 
 
 def read_frame(data: Any, request: Request) -> Iterator[Part]:
+    if isinstance(data, list) and all(isinstance(row, Mapping) for row in data):
+        keys = dict.fromkeys(key for row in data for key in row)
+        data = {key: [row.get(key) for row in data] for key in keys}
     given, columns = _columns(data)
     names = request.column_names(given)
     lengths = {len(column) for column in columns}
@@ -71,7 +74,8 @@ def _from_array(array: Any, as_text: bool) -> Any:
     if array.dtype.kind == "m":
         return array / np.timedelta64(1, "s")
     if array.dtype.kind == "f" or (array.dtype.kind in "iu" and not as_text):
-        return array.astype(np.float64, copy=False)
+        numbers = array.astype(np.float64, copy=False)
+        return numbers if type(numbers) is np.ndarray else np.ma.filled(numbers, np.nan)
     return _from_objects(array.tolist())
 
 

@@ -20,7 +20,7 @@ from downslope.tables.names import counted, name_key, quoted
 Row = list[str]
 HEAD_ROWS = 200
 
-_UNIT = re.compile(rf"(?i)-?|[(\[].*[)\]]|{CURRENCY}|(?:{UNITS}|years?|days?)(?:/\w+)?")
+_UNIT = re.compile(rf"(?i)[-=+: ]*|[(\[].*[)\]]|{CURRENCY}|(?:{UNITS}|years?|days?)(?:/\w+)?")
 _TOTAL = re.compile(r"(?i)\s*(grand |sub)?(totals?|sum|summe|gesamt|average|mean|合計|合计):?\s*")
 _FOOTNOTE = re.compile(
     r"(?i)\s*(```|[#*©] .*|\(?\d+ rows?.*|(sources?|notes?|generated|exported|printed)[: ].*)\s*"
@@ -66,7 +66,9 @@ def find_layout(rows: list[Row], request: Request) -> Layout:
         )
     if page.holds_units(top + 1):
         last += 1
-        request.notes.append(f"Skipped a row of units under the header of {request.source}.")
+        request.notes.append(
+            f"Skipped a row of units or dashes under the header of {request.source}."
+        )
     return Layout(places[last] + 1, rows[places[top]], request.column_names(page.names(top)))
 
 
@@ -174,8 +176,9 @@ class _Page:
         if header[0] == "#" and len(header) == self.width + 1:  # as NumPy writes it
             return header[1:]
         header = [header[0].removeprefix("# "), *header[1:]]
-        body = [row for row in self.rows[top + 1 :] if len(row) == self.width]
-        if len(header) == self.width - 1 and any(row[-1] for row in body):
+        body = self.rows[top + 1 :]
+        one_longer = {len(row) for row in body} == {len(header) + 1}
+        if one_longer and any(row[-1] for row in body):
             # R and pandas leave out the name of a first column of row labels.
             labels = [row[0] for row in body]
             counts = labels[0] in ("0", "1") and all(map(str.isdecimal, labels))

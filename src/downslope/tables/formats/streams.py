@@ -4,6 +4,7 @@ import bz2
 import codecs
 import gzip
 import lzma
+import math
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -20,7 +21,8 @@ BLOCK_BYTES = 8 * 2**20
 UNPACKING_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
 _PACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh": bz2, b"\xfd7zXZ": lzma}
-_LIKELY_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+_NARROW_ENCODINGS = ["utf_8", "cp1252"]
+_WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be"]
 
 
 def is_workbook(path: Path, start: bytes) -> bool:
@@ -120,10 +122,15 @@ def _as_utf8(blocks: Iterator[bytes], request: Request) -> Iterator[bytes]:
 def _likely_encoding(block: bytes, request: Request) -> str:
     from charset_normalizer import from_bytes
 
-    if len(block) == BLOCK_BYTES:  # end on a whole character, whether of one byte or two
+    # In UTF-16 every digit, separator and line end has a zero byte.
+    is_wide = block.count(b"\0") > len(block) / 50
+    if len(block) == BLOCK_BYTES:  # end on a whole character
         end = max(block.rfind(b"\n"), block.rfind(b"\r")) + 1
-        block = block[: end + (end % 2 if b"\0" in block else 0)]
-    match = from_bytes(block, cp_isolation=_LIKELY_ENCODINGS, threshold=1.0).best()
+        block = block[: end + end % 2 * is_wide]
+    likely = _WIDE_ENCODINGS * is_wide + _NARROW_ENCODINGS
+    # A table is no prose, so no amount of "mess" rules an encoding out, and valid UTF-8 is UTF-8.
+    matches = from_bytes(block, cp_isolation=likely, threshold=math.inf)
+    match = min(matches, key=lambda found: not is_wide and found.encoding != "utf_8", default=None)
     if match is None:
         raise DataError(
             f"{request.source} is not text in UTF-8, UTF-16 or Windows-1252, nor a Parquet or "

@@ -30,15 +30,16 @@ _DATES = (
     rf"(?P<year>9999)[-/ ]{_NAME}[-/ ]{_DAY}",
     r"(?P<year>9999)年(?P<month>99?)月(?P<day>99?)日",
     r"(?P<year>9999)[-/](?P<month>99)",
-    rf"{_NAME}[-/., ]+(?P<year>9999)",
+    rf"{_NAME}(?:-|[/., ]+(?=9999)){_YEAR}",
 )
 _SECONDS = r"(?P<seconds>99)(?:[.,](?P<fraction>9{1,9}))?"
 _CLOCK = rf"(?P<hours>99?)[:.](?P<minutes>99)(?:[:.]{_SECONDS})? ?(?P<half>[ap]\.?m\.?)?"
-_ZONE = r" ?(?:z|utc|gmt)? ?(?:(?P<sign>[+-])(?P<zone_hours>99):?(?P<zone_minutes>99)?)?"
+_ZONE = r" ?(?:z|utc|[a-z]{2,3}t)? ?(?:(?P<sign>[+-])(?P<zone_hours>99):?(?P<zone_minutes>99)?)?"
 _COMPACT = r"(?P<year>9999)(?P<month>99)(?P<day>99)t(?P<hours>99)(?P<minutes>99)" + _SECONDS
 _DATE_PATTERNS = (
     *(f"{_WEEKDAY}{date}(?:(?:t|,? +){_CLOCK}{_ZONE})?" for date in _DATES),
     _COMPACT + _ZONE,
+    rf"{_WEEKDAY}{_NAME} +{_DAY} {_CLOCK}{_ZONE} (?P<year>9999)",
 )
 _TIME_PATTERN = r"(?=99?(?::|\.99\.))" + _CLOCK  # 18.30 alone is a number
 # Most tables have no dates, and need not pay for compiling the patterns.

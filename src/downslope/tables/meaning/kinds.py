@@ -11,9 +11,9 @@ import numpy as np
 from downslope.errors import DataError
 from downslope.tables.labels import Floats, Labels, label_key
 from downslope.tables.limits import MAX_LEVELS
-from downslope.tables.meaning.dates import date_text, from_packed
+from downslope.tables.meaning.dates import date_text, from_packed, from_serial
 from downslope.tables.meaning.missing import COUNTRY_CODE, MISSING_ANYWHERE, is_blank
-from downslope.tables.meaning.pieces import Piece
+from downslope.tables.meaning.pieces import Piece, kinds_of
 from downslope.tables.meaning.values import Located, read_values, remarked, without_missing
 from downslope.tables.table import Column, Kind
 
@@ -24,6 +24,8 @@ _ID_NAME = re.compile(
     r"(?i:(^|[^a-z])(id|pid|uid|uuid|idx|index|rowid|key)$|^(id[^a-z]|unnamed|row$|no\.?$))"
     r"|[a-z](Id|ID)$|^ID[a-z]|^Id[A-Z]"
 )
+_DATE_NAME = re.compile(r"(?i:(^|[^a-z])(date|datum|fecha)(time)?($|[^a-z]))|[a-z]Date")
+_RECENT_SERIALS = (40_000, 48_000)  # 2009 to 2031
 _MEASURE_NAME = re.compile(
     r"(?i)^[xtn]\d*$|time|day|week|month|quarter|year|hour|minute|period|age$|step|trend|rank|epoch"
 )
@@ -40,17 +42,31 @@ def new_column(
     if kind is Kind.CATEGORY:
         column = _refined_text(column, cells)
         return remarked(column, f"{name!r} {remark}") if remark else column, cells
-    if kind is Kind.NUMBER and _are_packed_dates(column, cells):
-        column = remarked(Column(name, Kind.DATE, missing), f"{name!r} is read as YYYYMMDD dates.")
-        return without_missing(column, [from_packed(piece) for piece in cells], False)
-    return replace(column, is_id=kind is Kind.NUMBER and _numbers_rows(column, cells)), cells
+    if kind is not Kind.NUMBER or column.low is None or column.high is None:
+        return column, cells
+    if _are_packed_dates(column.low, column.high, cells):
+        return _as_dates(column, [from_packed(piece) for piece in cells], "dates like 20240131")
+    if 20_000 < column.low < column.high < 60_000 and _DATE_NAME.search(name):
+        return _as_dates(column, [from_serial(piece) for piece in cells], "spreadsheet dates")
+    if _RECENT_SERIALS[0] < column.low < column.high < _RECENT_SERIALS[1]:
+        column = remarked(
+            column,
+            f"{name!r} is read as numbers. If they are a spreadsheet's dates, save them as dates, "
+            "or put 'date' in the column's name.",
+        )
+    return replace(column, is_id=_numbers_rows(column, cells)), cells
+
+
+def _as_dates(column: Column, seconds: list[Floats], form: str) -> tuple[Column, list[Floats]]:
+    dates = replace(column, kind=Kind.DATE)
+    return without_missing(remarked(dates, f"{column.name!r} is read as {form}."), seconds, False)
 
 
 def known_column(
     column: Column, pieces: Sequence[Located], detect_codes: bool, learned: bool = True
 ) -> tuple[Column, list[Any]]:
     """Read pieces as `column.kind`. If they cannot be, the column comes back with a problem."""
-    column = replace(column, remarks=(), is_id=False)
+    column = replace(column, decisions=(), codes_found=(), is_id=False)
     if column.kind is Kind.SPARSE:
         return column, [located.piece.cells for located in pieces]
     if column.kind not in _VALUE_KINDS:
@@ -84,11 +100,13 @@ def _kind_of_values(pieces: Sequence[Piece]) -> tuple[Kind, str | None]:
         f"mixes {kind}s with text such as {odd.most_common(1)[0][0]!r}, so it is read as text. "
         "If that text means 'no value', name it in --missing."
     )
-    if n_distinct <= _FEW:  # a scale such as 0, 1, 2, 3+ repeats its odd value
-        mistaken = n_odd < n_read and (n_odd == 1 or n_odd <= 0.01 * n_read)
-        mistaken |= n_odd == len(odd) and n_odd <= 0.2 * n_read
+    if n_distinct <= min(_FEW, n_read / 2):  # a scale such as 0, 1, 2, 3+ repeats its odd value
+        mistaken = n_odd <= 0.01 * n_read or (n_odd == len(odd) and n_odd <= max(1, n_read / 5))
     else:
         mistaken = n_odd <= 0.1 * n_read or len(odd) <= 0.1 * n_distinct
+        # Values in a second unit or convention are mistakes however many they are.
+        mistaken |= n_odd < n_read and len(odd) == 1
+        mistaken |= n_distinct > 2 and all(kinds_of(list(odd)[:200]))
     return (kind, None) if mistaken else (Kind.CATEGORY, remark if n_read >= n_odd else None)
 
 
@@ -159,10 +177,8 @@ def _refined_text(column: Column, pieces: Sequence[Labels]) -> Column:
     return replace(column, is_id=len(values) > max(2, 0.95 * n_present))
 
 
-def _are_packed_dates(column: Column, pieces: Sequence[Floats]) -> bool:
-    if column.low is None or column.high is None or column.low < 1900_01_01:
-        return False
-    return column.high < 2100_01_01 and all(
+def _are_packed_dates(low: float, high: float, pieces: Sequence[Floats]) -> bool:
+    return 1900_01_01 <= low <= high < 2100_01_01 and all(
         np.array_equal(np.isnan(from_packed(piece)), np.isnan(piece)) for piece in pieces
     )
 

@@ -148,38 +148,40 @@ def _with_unit(
 
 
 def remarked(column: Column, remark: str) -> Column:
-    return replace(column, remarks=(*column.remarks, remark))
+    return replace(column, decisions=(*column.decisions, remark))
 
 
 def without_missing(
     column: Column, values: list[Floats], detect_codes: bool
 ) -> tuple[Column, list[Floats]]:
     """Empty the cells that are infinite or hold a code, and note the range of the others."""
-
-    def empty(unwanted: Sequence[float], remark: str) -> None:
-        nonlocal column, values
-        if n_cells := sum(int(np.isin(piece, unwanted).sum()) for piece in values):
-            values = [np.where(np.isin(piece, unwanted), np.nan, piece) for piece in values]
-            column = remarked(column, f"{column.name!r}: {remark.format(counted(n_cells, 'cell'))}")
-
-    for text in column.missing:
-        if column.kind is Kind.NUMBER and (code := number_in(text)) is not None:
-            empty([code], f"{number_label(code)} is taken as missing, in {{}}.")
+    named = [number_in(text) for text in column.missing if column.kind is Kind.NUMBER]
+    for code in (code for code in named if code is not None):
+        values, n_cells = _emptied(values, [code])
+        if n_cells:
+            cells = counted(n_cells, "cell")
+            remark = f"{number_label(code)} is taken as missing in {cells} of {column.name!r}."
+            column = remarked(column, remark)
     low, high = number_range(values)
     if np.isinf([low, high]).any():
-        empty([-np.inf, np.inf], "infinity is taken as missing, in {}.")
+        values, n_cells = _emptied(values, [-np.inf, np.inf])
+        cells = counted(n_cells, "cell")
+        column = remarked(column, f"Infinity is taken as missing in {cells} of {column.name!r}.")
         low, high = number_range(values)
     for code in find_codes(values, low, high) if detect_codes else ():
         # A value within what a model has learned is real, however it stands in this file.
         if column.low is None or column.high is None or not column.low <= code <= column.high:
-            column = replace(column, missing=(*column.missing, number_label(code)))
-            empty(
-                [code],
-                f"{number_label(code)} lies far outside the other values and is taken as missing, "
-                "in {}. If it is real, pass --keep-codes.",
-            )
+            values, n_cells = _emptied(values, [code])
+            found = (*column.codes_found, (label := number_label(code), n_cells))
+            column = replace(column, missing=(*column.missing, label), codes_found=found)
             low, high = number_range(values)
     n_missing = sum(np.count_nonzero(np.isnan(piece)) for piece in values)
     if np.isnan(low):
         return replace(column, low=None, high=None, n_missing=int(n_missing)), values
     return replace(column, low=low, high=high, n_missing=int(n_missing)), values
+
+
+def _emptied(values: list[Floats], unwanted: list[float]) -> tuple[list[Floats], int]:
+    masks = [np.isin(piece, unwanted) for piece in values]
+    emptied = [np.where(m, np.nan, p) if m.any() else p for m, p in zip(masks, values, strict=True)]
+    return emptied, sum(int(mask.sum()) for mask in masks)
