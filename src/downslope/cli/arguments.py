@@ -71,7 +71,8 @@ def _fit(parser: ArgumentParser) -> None:
     parser.add_argument("--model", type=Path, metavar="FILE", help="Save the model here.")
     _add_json(parser)
     for name, record in Options.records().items():
-        _add_record(parser, _TITLES[name], record)
+        # One seed serves the splits and the descent.
+        _add_record(parser, _TITLES[name], record, without=["seed"] * (name == "descent"))
 
 
 def _predict(parser: ArgumentParser) -> None:

@@ -54,9 +54,20 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
     n_jobs: int | None = None
     solver: str = Descent.solver
     learning_rate: Any = Descent.learning_rate
+    schedule: str = Descent.schedule
+    decay: float | None = Descent.decay
+    optimizer: str = Descent.optimizer
+    momentum: float = Descent.momentum
+    smoothing: float | None = Descent.smoothing
+    batch_size: int | None = Descent.batch_size
     max_iter: int | None = Descent.max_iter
     tol: float | None = Descent.tol
     scale: bool = Descent.scale
+    shuffle: bool = Descent.shuffle
+    init: Any = Descent.init
+    early_stopping: bool = Descent.early_stopping
+    patience: int = Descent.patience
+    random_state: Any = Descent.random_state
 
     def _loss(self) -> Loss:
         """The loss for one target or two classes."""

@@ -10,13 +10,16 @@ if TYPE_CHECKING:
     from downslope.solvers.problem import Problem
     from downslope.solvers.result import History, Result, Status
     from downslope.solvers.verdict import concerns
+    from downslope.solvers.watch import Epoch, Watch
 
 __all__ = [
     "Descent",
+    "Epoch",
     "History",
     "Problem",
     "Result",
     "Status",
+    "Watch",
     "check_pairing",
     "concerns",
     "solve",
@@ -28,5 +31,6 @@ __getattr__ = lazy_names(
         "problem": ("Problem",),
         "result": ("History", "Result", "Status"),
         "verdict": ("concerns",),
+        "watch": ("Epoch", "Watch"),
     },
 )

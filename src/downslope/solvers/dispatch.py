@@ -14,6 +14,7 @@ from downslope.solvers.problem import Problem
 from downslope.solvers.result import Result, Status
 from downslope.solvers.tuned.auto import solve_auto
 from downslope.solvers.tuned.ladder import Ladder
+from downslope.solvers.watch import UNWATCHED, Watch
 
 # Up to this much work a pass (a million cells), full precision costs a few milliseconds.
 _SMALL = 2**20
@@ -21,6 +22,8 @@ _SMALL = 2**20
 
 def check_pairing(descent: Descent, loss: Loss, smooth_penalty: bool) -> None:
     """Refuse a solver that cannot minimise this objective. It needs no data."""
+    if descent.solver == "normal" and descent.early_stopping:
+        raise OptionError("Solver 'normal' has no epochs to stop early. Use solver 'batch'.")
     if descent.solver == "normal" and loss.kind != SQUARED:
         raise OptionError(
             f"Solver 'normal' is the closed form of least squares, and {loss.name} loss has none. "
@@ -34,17 +37,28 @@ def check_pairing(descent: Descent, loss: Loss, smooth_penalty: bool) -> None:
 
 
 def solve(
-    problem: Problem, descent: Descent, start: Result | None = None, *, polish: bool = False
+    problem: Problem,
+    descent: Descent,
+    start: Result | None = None,
+    *,
+    polish: bool = False,
+    watch: Watch = UNWATCHED,
 ) -> Result:
     """Minimise the problem's objective, from an earlier result if one is given.
 
-    `polish` asks "auto" and "normal" for full precision, which small problems get anyway.
+    `polish` asks "auto" and "normal" for full precision, which small problems get anyway. Only
+    the textbook solvers have epochs to `watch`.
     """
     check_pairing(descent, problem.loss, problem.penalty.is_smooth)
     polish = polish or not descent.tol or problem.rows.work * problem.loss.n_scores <= _SMALL
     # Solvers try steps that may overflow, and test for it themselves.
     with serial_blas, np.errstate(over="ignore", invalid="ignore", under="ignore"):
-        if descent.solver == "normal":
+        if descent.is_textbook:
+            # Imported here so that the default fit neither loads nor compiles it.
+            from downslope.solvers.textbook.fit import solve_textbook
+
+            result = solve_textbook(problem, descent, start, watch)
+        elif descent.solver == "normal":
             result = solve_normal(Ladder(problem), polish=polish)
         else:
             result = solve_auto(problem, descent, start, polish=polish)

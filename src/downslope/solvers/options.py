@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
+from typing import Any, NoReturn
 
 from downslope.errors import OptionError
 
 SOLVERS = ("auto", "batch", "minibatch", "sgd", "normal")
+OPTIMIZERS = ("plain", "momentum", "nesterov", "adagrad", "rmsprop", "adam")
+SCHEDULES = ("constant", "inverse-time", "exponential", "cosine")
+
+# Asking for any of these is asking for textbook descent.
+_TEXTBOOK_ONLY = ("learning_rate", "schedule", "optimizer", "init", "early_stopping")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,25 +23,128 @@ class Descent:
     """Checked when made, so that a bad value is refused before any data is read.
 
     Attributes:
-        solver: One of `SOLVERS`.
-        learning_rate: "auto" or a number, for the textbook solvers.
-        max_iter: The most epochs to run; None leaves it to the solver.
-        tol: Stop within this gap of the optimum; None runs exactly `max_iter` epochs.
-        scale: Whether the textbook solvers descend on centred and scaled columns.
+        solver: One of auto, batch, minibatch, sgd and normal. Auto is the tuned solver, unless a
+            rate, schedule, optimizer, batch size, start or early stopping is asked for.
+        learning_rate: A number; auto, to derive it from the data; or search, to try many.
+        schedule: How the rate falls: constant, inverse-time, exponential or cosine.
+        decay: How fast the schedule falls with each epoch.
+        optimizer: The update rule: plain, momentum, nesterov, adagrad, rmsprop or adam.
+        momentum: The share of velocity that momentum, nesterov and adam keep at each step.
+        smoothing: The share of past squared gradients that rmsprop (0.99) and adam (0.999) keep.
+        batch_size: Rows in each step of the minibatch solver (32 if not given).
+        max_iter: The most epochs to run.
+        tol: Stop within this share of the least loss; none runs every epoch.
+        scale: Descend on centred and scaled columns. It never changes the optimum.
+        shuffle: Visit the rows in a new order in each epoch of sgd and minibatch.
+        init: Where descent starts: zeros or random.
+        early_stopping: Stop when the validation loss stops falling, and keep the best epoch.
+        patience: Epochs without a better validation loss before stopping early.
+        random_state: Decides the shuffling and a random start.
     """
 
     solver: str = "auto"
-    learning_rate: float | str = "auto"
+    learning_rate: float | str | Callable[..., float] = "auto"
+    schedule: str = "constant"
+    decay: float | None = None
+    optimizer: str = "plain"
+    momentum: float = 0.9
+    smoothing: float | None = None
+    batch_size: int | None = None
     max_iter: int | None = None
     tol: float | None = 1e-7
     scale: bool = True
+    shuffle: bool = True
+    init: str | Sequence[Any] = "zeros"
+    early_stopping: bool = False
+    patience: int = 10
+    random_state: int = 0
 
     def __post_init__(self) -> None:
-        if self.solver not in SOLVERS:
-            raise OptionError(f"solver must be one of {', '.join(SOLVERS)}, not {self.solver!r}.")
-        if self.max_iter is not None and not (
-            isinstance(self.max_iter, Integral) and self.max_iter >= 1
-        ):
-            raise OptionError(f"max_iter must be a whole number, 1 or more, not {self.max_iter!r}.")
-        if self.tol is not None and not (isinstance(self.tol, Real) and self.tol >= 0):
-            raise OptionError(f"tol must be None or a number, 0 or more, not {self.tol!r}.")
+        # A default needs no check, which keeps the smallest fits quick.
+        for name, value in vars(self).items():
+            if value is not _DEFAULTS[name]:
+                is_valid, wanted = _CHECKS[name]
+                if not is_valid(value):
+                    _refuse(name, value, wanted)
+        if not isinstance(self.init, str):
+            object.__setattr__(self, "init", _flattened(self.init))
+
+    @property
+    def method(self) -> str:
+        """The solver that will run."""
+        if self.solver != "auto":
+            return self.solver
+        if self.batch_size is not None:
+            return "minibatch"
+        for name in _TEXTBOOK_ONLY:
+            if getattr(self, name) != _DEFAULTS[name]:
+                return "batch"
+        return "auto"
+
+    @property
+    def is_textbook(self) -> bool:
+        return self.method not in ("auto", "normal")
+
+
+def _is_number(value: Any, least: float, below: float = math.inf) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and least <= float(value) < below
+
+
+def _is_count(value: Any, least: int = 1) -> bool:
+    return isinstance(value, Integral) and _is_number(value, least)
+
+
+def _is_rate(value: Any) -> bool:
+    if isinstance(value, str):
+        return value in ("auto", "search")
+    return callable(value) or (_is_number(value, 0) and value > 0)
+
+
+def _is_start(value: Any) -> bool:
+    if isinstance(value, str):
+        return value in ("zeros", "random")
+    try:
+        return all(map(math.isfinite, _flattened(value)))
+    except (TypeError, ValueError):
+        return False
+
+
+def _flattened(numbers: Any) -> tuple[float, ...]:
+    """As a tuple, so that records can be compared."""
+    import numpy as np
+
+    return tuple(np.asarray(numbers, dtype=float).ravel().tolist())
+
+
+def _one_of(choices: tuple[str, ...]) -> tuple[Callable[[Any], bool], str]:
+    return lambda value: isinstance(value, str) and value in choices, f"one of {', '.join(choices)}"
+
+
+def _refuse(name: str, value: Any, wanted: str) -> NoReturn:
+    is_schedule = name == "learning_rate" and isinstance(value, str) and value in SCHEDULES
+    advice = " Give that as the schedule." if is_schedule else ""
+    raise OptionError(f"{name} must be {wanted}, not {value!r}.{advice}")
+
+
+_DEFAULTS = {name: field.default for name, field in Descent.__dataclass_fields__.items()}
+_SWITCH = (lambda value: not hasattr(value, "__len__") and value in (0, 1), "True or False")
+_COUNT = (_is_count, "a whole number, 1 or more")
+_SHARE = (lambda value: _is_number(value, 0, 1), "a number from 0 to under 1")
+_CHECKS: dict[str, tuple[Callable[[Any], bool], str]] = {
+    "solver": _one_of(SOLVERS),
+    "learning_rate": (_is_rate, "a number above 0, 'auto', 'search' or a function of the epoch"),
+    "schedule": _one_of(SCHEDULES),
+    "decay": (lambda value: _is_number(value, 0), "a number, 0 or more"),
+    "optimizer": _one_of(OPTIMIZERS),
+    "momentum": _SHARE,
+    "smoothing": _SHARE,
+    "batch_size": _COUNT,
+    "max_iter": _COUNT,
+    "tol": (lambda value: value is None or _is_number(value, 0), "None or a number, 0 or more"),
+    "scale": _SWITCH,
+    "shuffle": _SWITCH,
+    "init": (_is_start, "'zeros', 'random', or finite coefficients followed by the intercept"),
+    "early_stopping": _SWITCH,
+    "patience": _COUNT,
+    "random_state": (lambda value: _is_count(value, 0), "a whole number, 0 or more"),
+}

@@ -76,13 +76,13 @@ class Problem:
         """Zero coefficients, and the intercept that predicts the mean target."""
         parameters = np.zeros(self.shape)
         if self.fit_intercept:
-            parameters[:, -1] = self._plain_intercept()
+            parameters[:, -1] = self.plain_intercept()
         point = self.at(parameters)
         if point.value == math.inf:
             self.refuse_overflow()
         return point
 
-    def _plain_intercept(self) -> Floats:
+    def plain_intercept(self) -> Floats:
         mean = self.rows.mean_target(self.loss)
         if self.loss.classifies:
             mean = mean.clip(1e-12, 1 - 1e-12)

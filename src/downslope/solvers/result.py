@@ -4,9 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, fields
 from enum import StrEnum
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from downslope.objective.loss import Floats, Loss
+
+if TYPE_CHECKING:
+    from downslope.solvers.textbook.search import RateSearch
+    from downslope.solvers.textbook.state import State
 
 # A history keeps the parameters of each epoch only for models with at most this many.
 FEW_PARAMETERS = 16
@@ -21,6 +25,8 @@ class Status(StrEnum):
     STALLED = "could make no more progress"
     SEPARATED = "found that no finite optimum exists"
     DIVERGED = "diverged"
+    STOPPED_EARLY = "stopped early, keeping the epoch with the least validation loss"
+    STOPPED = "was stopped by a callback"
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,7 @@ class History:
         step: The learning rate, or for the tuned solver the share of its step that was taken.
         coef: (epochs, scores, columns) in the user's units, where parameters are few.
         intercept: (epochs, scores), likewise.
+        validation_loss: The mean loss of the validation rows, if there are any, with no penalty.
     """
 
     loss: Floats
@@ -40,6 +47,7 @@ class History:
     step: Floats
     coef: Floats | None = None
     intercept: Floats | None = None
+    validation_loss: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.loss)
@@ -64,6 +72,8 @@ class Result:
         dependent: Columns that are combinations of one another.
         separating: Columns along which the loss falls for ever.
         stable_rate: The largest stable learning rate, where a run diverged and it is known.
+        state: All that a textbook solver needs to resume.
+        search: The runs that chose the learning rate, if a search was asked for.
     """
 
     coef: Floats
@@ -76,6 +86,8 @@ class Result:
     dependent: tuple[int, ...] = ()
     separating: tuple[int, ...] = ()
     stable_rate: float | None = None
+    state: State | None = None
+    search: RateSearch | None = None
 
     @property
     def converged(self) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from downslope.errors import ConvergenceWarning, DataWarning, DivergenceError
+from downslope.objective.formulas import SQUARED
 from downslope.solvers.result import Result, Status
 
 _MOST_NAMES = 8
@@ -18,20 +19,16 @@ def concerns(result: Result, names: Sequence[str] | None = None) -> list[Warning
         raise DivergenceError(_divergence(result), result.history, result.stable_rate)
     found: list[Warning] = []
     if result.status in (Status.OUT_OF_EPOCHS, Status.STALLED):
-        advice = (
-            "Allow more epochs, or use solver 'auto'."
-            if result.status is Status.OUT_OF_EPOCHS
-            else "Rounding error limits it: add a penalty, or drop near-duplicate columns."
-        )
         found.append(
             ConvergenceWarning(
                 f"Training {result.status} after {result.n_iter:,} epochs, with the loss about "
-                f"{100 * result.gap:.2g}% above its least value. {advice}"
+                f"{_excess(result.gap)} its least value. {_advice(result)}"
             )
         )
+    which = "these are the smallest" if result.state is None else "these are one choice"
     remarks = {
         "Constant columns, given a coefficient of 0: {}.": result.constant,
-        "Dependent columns: {}. Many coefficients fit equally well; these are the smallest. "
+        f"Dependent columns: {{}}. Many coefficients fit equally well; {which}. "
         "Drop one of the columns or add a penalty.": result.dependent,
         "Separation: some targets are predicted perfectly from {}, so no finite optimum exists "
         "and those coefficients are merely large. Add a penalty.": result.separating,
@@ -44,10 +41,30 @@ def concerns(result: Result, names: Sequence[str] | None = None) -> list[Warning
     return found
 
 
+def _excess(gap: float) -> str:
+    return f"{100 * gap:.2g}% above" if gap < 0.995 else f"{1 + gap:.3g} times"
+
+
+def _advice(result: Result) -> str:
+    descent = None if result.state is None else result.state.descent
+    if descent is not None and not descent.scale:
+        return "Turn scaling on, allow more epochs, or use solver 'auto'."
+    if result.status is Status.STALLED:
+        return "Rounding error limits it: add a penalty, or drop near-duplicate columns."
+    if descent is not None and descent.method != "batch" and descent.learning_rate != "auto":
+        return (
+            "At a set rate, stochastic steps hover around the optimum: leave the rate at 'auto', "
+            "let it fall on a schedule, or raise tol."
+        )
+    return "Allow more epochs, or use solver 'auto'."
+
+
 def _divergence(result: Result) -> str:
     advice = "Lower the learning rate"
-    if result.stable_rate is not None:
-        advice = f"The largest stable rate is {result.stable_rate:.3g}: go below it"
+    if result.stable_rate is not None and result.state is not None:
+        is_exact = result.loss.kind == SQUARED and result.state.descent.method == "batch"
+        about = "" if is_exact else "about "
+        advice = f"The largest stable rate is {about}{result.stable_rate:.3g}: go below it"
     return (
         f"Training diverged after {result.n_iter:,} epochs at learning rate "
         f"{result.history.step[-1]:g}. {advice}, or leave it at 'auto'."

@@ -1,0 +1,103 @@
+"""A whole fit by one of the textbook solvers."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from downslope.errors import OptionError
+from downslope.objective.formulas import HUBER, QUANTILE
+from downslope.solvers.options import Descent
+from downslope.solvers.problem import Problem
+from downslope.solvers.result import FEW_PARAMETERS, Result, Status
+from downslope.solvers.textbook.batch import Batch, CompiledBatch
+from downslope.solvers.textbook.loop import Goal, Loop, Method
+from downslope.solvers.textbook.rules import POSITION, Rule
+from downslope.solvers.textbook.start import first_state, resumed, surface_of
+from downslope.solvers.textbook.state import Logbook, State
+from downslope.solvers.textbook.surface import Spot, Surface
+from downslope.solvers.textbook.yardstick import Yardstick
+from downslope.solvers.watch import Watch
+
+
+def solve_textbook(
+    problem: Problem, descent: Descent, start: Result | None, watch: Watch
+) -> Result:
+    if descent.early_stopping and watch.validation is None:
+        raise OptionError("early_stopping needs validation rows to watch.")
+    surface = surface_of(problem, descent)
+    return descend(surface, descent, start, watch)
+
+
+def descend(surface: Surface, descent: Descent, start: Result | None, watch: Watch) -> Result:
+    problem, method = surface.problem, method_for(surface, descent)
+    n_epochs = descent.max_iter or _default_epochs(problem, descent)
+    log = Logbook(problem.shape if np.prod(problem.shape) <= FEW_PARAMETERS else None, n_epochs)
+    state = resumed(surface, descent, start)
+    if start is not None and state is not None:
+        log.add_history(start.history)
+    state = state or first_state(surface, descent, start)
+    spot = surface.at(state.walker[POSITION], state.scale)
+    if not state.epoch:
+        state.first_loss = _first_loss(surface, state, spot)
+    yardstick = None if descent.tol is None else Yardstick.of(problem, descent.tol)
+    goal = Goal() if yardstick is None else Goal(yardstick.good_enough)
+    status, spot, stable_rate = Loop(method, state, log, goal, watch, n_epochs).run(spot)
+
+    position, scale = state.walker[POSITION], state.scale
+    best = state.best if descent.early_stopping and status is not Status.DIVERGED else None
+    if best is not None and best.epoch < state.epoch:
+        position, scale, status = best.position, best.scale, Status.STOPPED_EARLY
+        spot = surface.at(position, scale)
+    parameters = surface.in_user_units(position)
+    result = Result(
+        parameters[:, :-1].copy(),
+        parameters[:, -1].copy(),
+        surface.true_loss(scale),
+        status,
+        math.nan,
+        log.history(),
+        stable_rate=stable_rate,
+        state=state,
+    )
+    return result if yardstick is None else yardstick.judged(result, spot.loss)
+
+
+def method_for(surface: Surface, descent: Descent) -> Method:
+    problem, rule = surface.problem, Rule.of(descent)
+    # These losses have a scale to learn between epochs.
+    learns_scale = problem.loss.kind in (HUBER, QUANTILE)
+    is_small = len(problem.rows.spans) == 1
+    return CompiledBatch(surface, rule) if is_small and not learns_scale else Batch(surface, rule)
+
+
+def _default_epochs(problem: Problem, descent: Descent) -> int:
+    """As many as take a few seconds, within limits."""
+    work = (problem.rows.work + 8 * problem.shape[1]) * problem.shape[0]
+    if descent.method == "batch":
+        least, most = 1000, 100_000
+    else:
+        least, most, work = 100, 10_000, 4 * work
+    # A cosine spreads itself over the whole run, and with no goal the whole run is spent.
+    hovers = descent.method != "batch" and descent.learning_rate != "auto"
+    if hovers or descent.tol is None or descent.schedule == "cosine":
+        most = 1000
+    return min(most, max(least, 2 * 10**10 // work))
+
+
+def _first_loss(surface: Surface, state: State, spot: Spot) -> float:
+    """What a loss must far exceed to count as exploding. A start at the optimum is no measure."""
+    problem = surface.problem
+    if math.isfinite(spot.value) and not state.walker[POSITION].any():
+        return spot.value
+    if math.isfinite(spot.value) and state.descent.learning_rate == "auto":
+        return spot.value
+    # This names any cell that is to blame.
+    plain = replace(problem, loss=surface.true_loss(state.scale)).intercept_only
+    if not math.isfinite(spot.value):
+        if problem.rows.first_unusable_cell() is not None or not state.walker[POSITION].any():
+            problem.refuse_overflow()
+        raise OptionError("The loss is not finite at the starting point. Start from zeros.")
+    return max(spot.value, plain.value)
