@@ -38,6 +38,16 @@ def inner(function: Function) -> Function:
     return _inner(function, OPTIONS)
 
 
+def inner_in_order(function: Function) -> Function:
+    """An inner function whose sums are not reordered, though products may be fused into them."""
+    return _inner(function, OPTIONS | {"fastmath": {"contract"}})
+
+
+def inlined(compiled: Function) -> Function:
+    """A kernel as an inner function, for a loop so tight that the calls would cost the most."""
+    return inner(cast(Function, cast(Any, compiled).py_func))
+
+
 def exact_inner(function: Function) -> Function:
     """An inner function whose arithmetic is done as written."""
     return _inner(function, _EXACT)

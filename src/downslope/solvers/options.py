@@ -82,6 +82,11 @@ class Descent:
         return "auto"
 
     @property
+    def rows_per_step(self) -> int:
+        """For the stochastic solvers."""
+        return int(self.batch_size or 32) if self.method == "minibatch" else 1
+
+    @property
     def is_textbook(self) -> bool:
         return self.method not in ("auto", "normal")
 

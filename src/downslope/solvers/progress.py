@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 import time
 from contextvars import ContextVar, Token
@@ -17,6 +18,12 @@ def report(epoch: int, loss: float, limit: int | None = None) -> None:
         bar.update(epoch, loss, limit)
 
 
+def report_still_going() -> None:
+    """Let the bar appear in the middle of a long epoch."""
+    if (bar := _open_bar.get()) is not None:
+        bar.update(*bar.latest)
+
+
 class ProgressBar:
     """Shows the fits inside a `with` block on standard error, once they have lasted a second.
 
@@ -27,6 +34,7 @@ class ProgressBar:
     def __init__(self) -> None:
         self._token: Token[ProgressBar | None] | None = None
         self._display: Any = None
+        self.latest: tuple[int, float, int | None] = 0, math.nan, None
 
     def __enter__(self) -> None:
         if _open_bar.get() is None and _is_terminal():
@@ -40,9 +48,11 @@ class ProgressBar:
             self._display.stop()
 
     def update(self, epoch: int, loss: float, limit: int | None) -> None:
+        self.latest = epoch, loss, limit
         if self._display is None and time.monotonic() - self._began < _QUIET_SECONDS:
             return
-        text = f"Training: epoch {epoch:,}{f' of {limit:,}' if limit else ''}, loss {loss:.6g}"
+        text = f"Training: epoch {epoch:,}" + (f" of {limit:,}" if limit else "")
+        text += f", loss {loss:.6g}" if math.isfinite(loss) else ""
         if self._display is None:
             self._display = _new_display()
             self._task = self._display.add_task(text, total=limit, completed=epoch)

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from downslope.compiled import kernel
+from downslope.compiled import inlined, kernel
 from downslope.objective.loss import Floats
 from downslope.rows.passes import LOSS as LOSS_SUM
 from downslope.rows.passes import NO_CURVATURES, add_gradient, new_scratch
@@ -84,6 +84,12 @@ class CompiledBatch(Batch):
         return ran
 
 
+# An epoch on five rows takes less time than calling these would.
+_write_parameters, _add_gradient, _write_gradient, _steepness, _take_step = map(
+    inlined, (write_parameters, add_gradient, write_gradient, steepness, take_step)
+)
+
+
 @kernel
 def _run_epochs(
     objective: Any, coordinates: Any, walk: Any, rates: Any, bounds: Any, room: Any, log: Any
@@ -94,13 +100,13 @@ def _run_epochs(
     (n_scores, width), shift, position = parameters.shape, coordinates.shift, walker[POSITION]
     for epoch in range(len(rates)):
         # f(θ) and ∇f(θ): the mean over the rows, and then the penalty.
-        write_parameters(coordinates, position, parameters)
+        _write_parameters(coordinates, position, parameters)
         for k in range(n_scores):
             sums[LOSS_SUM, k] = 0.0
             for j in range(width):
                 summed_gradient[k, j] = 0.0
-        add_gradient(span, loss, shift, parameters, scratch, sums, summed_gradient, no_curvatures)
-        write_gradient(coordinates, summed_gradient, per_weight, gradient)
+        _add_gradient(span, loss, shift, parameters, scratch, sums, summed_gradient, no_curvatures)
+        _write_gradient(coordinates, summed_gradient, per_weight, gradient)
         value = 0.0
         for k in range(n_scores):
             value += per_weight * sums[LOSS_SUM, k]
@@ -113,7 +119,7 @@ def _run_epochs(
             if not bounds.floor < value <= ceiling:
                 return epoch
         log[epoch, LOSS], log[epoch, RATE] = value, rates[epoch]
-        log[epoch, GRADIENT_NORM] = steepness(walker, gradient)
+        log[epoch, GRADIENT_NORM] = _steepness(walker, gradient)
         for k in range(n_scores if log.shape[1] > PARAMETERS else 0):
             intercept = parameters[k, width - 1]
             for j in range(width - 1):
@@ -123,5 +129,5 @@ def _run_epochs(
 
         for j in range(len(position)):
             previous[j] = position[j]
-        take_step(rule, rates[epoch], steps + epoch + 1, walker, gradient)
+        _take_step(rule, rates[epoch], steps + epoch + 1, walker, gradient)
     return len(rates)

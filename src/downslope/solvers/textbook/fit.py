@@ -9,17 +9,22 @@ import numpy as np
 
 from downslope.errors import OptionError
 from downslope.objective.formulas import HUBER, QUANTILE
+from downslope.objective.loss import Floats
 from downslope.solvers.options import Descent
 from downslope.solvers.problem import Problem
 from downslope.solvers.result import FEW_PARAMETERS, Result, Status
 from downslope.solvers.textbook.batch import Batch, CompiledBatch
 from downslope.solvers.textbook.loop import Goal, Loop, Method
 from downslope.solvers.textbook.rules import POSITION, Rule
+from downslope.solvers.textbook.search import RateSearch, search_rates
 from downslope.solvers.textbook.start import first_state, resumed, surface_of
 from downslope.solvers.textbook.state import Logbook, State
+from downslope.solvers.textbook.stochastic import Stochastic
 from downslope.solvers.textbook.surface import Spot, Surface
 from downslope.solvers.textbook.yardstick import Yardstick
-from downslope.solvers.watch import Watch
+from downslope.solvers.watch import UNWATCHED, Watch
+
+_TRIAL_EPOCHS = {"batch": 50, "minibatch": 10, "sgd": 5}
 
 
 def solve_textbook(
@@ -28,7 +33,31 @@ def solve_textbook(
     if descent.early_stopping and watch.validation is None:
         raise OptionError("early_stopping needs validation rows to watch.")
     surface = surface_of(problem, descent)
-    return descend(surface, descent, start, watch)
+    if descent.learning_rate != "search":
+        return descend(surface, descent, start, watch)
+    search = None if start is None else start.search
+    if search is None or not resumed(surface, replace(descent, learning_rate=search.best), start):
+        search = _search(surface, descent, start and replace(start, state=None))
+    result = descend(surface, replace(descent, learning_rate=search.best), start, watch)
+    return replace(result, search=search)
+
+
+def _search(surface: Surface, descent: Descent, start: Result | None) -> RateSearch:
+    n_epochs = _TRIAL_EPOCHS[descent.method]
+    short = replace(descent, max_iter=n_epochs, tol=None, early_stopping=False)
+    method, state = method_for(surface, descent), first_state(surface, descent, start)
+    spot = surface.at(state.walker[POSITION], state.scale)
+    _first_loss(surface, state, spot)
+    # Just above an exact limit a short run looks fine, and the long one would explode.
+    limit = (method.stable_rate(state) if method.is_exact else None) or math.inf
+
+    def run(rate: float) -> tuple[Floats, bool]:
+        result = descend(surface, replace(short, learning_rate=rate), start, UNWATCHED)
+        assert result.state is not None
+        diverged = result.status is Status.DIVERGED or rate >= limit
+        return np.append(result.history.loss, result.state.last_loss), diverged
+
+    return search_rates(run, method.safe_rate(state, spot))
 
 
 def descend(surface: Surface, descent: Descent, start: Result | None, watch: Watch) -> Result:
@@ -67,6 +96,8 @@ def descend(surface: Surface, descent: Descent, start: Result | None, watch: Wat
 
 def method_for(surface: Surface, descent: Descent) -> Method:
     problem, rule = surface.problem, Rule.of(descent)
+    if descent.method != "batch":
+        return Stochastic(surface, rule, descent.rows_per_step)
     # These losses have a scale to learn between epochs.
     learns_scale = problem.loss.kind in (HUBER, QUANTILE)
     is_small = len(problem.rows.spans) == 1

@@ -117,6 +117,7 @@ class Loop:
         if self._automatic and math.isnan(state.safe_rate):
             state.safe_rate = self.method.safe_rate(state, spot)
         self._validate()
+        progress.report(state.epoch, spot.loss, self._end)
         status = None
         while status is None:
             spot, status = self._advance(spot)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from downslope.objective.loss import Floats
+from downslope.rows.select import Indices
 from downslope.solvers.options import Descent
 from downslope.solvers.result import History
 
@@ -42,7 +43,8 @@ class State:
         setbacks: Bad epochs in a row.
         first_loss: The loss at the start, or that of a model with no columns if it is larger.
         last_loss: The loss at the position, by which a resumed run knows its data again.
-        stiffness: What a stochastic solver last saw of each row's curvature.
+        steepest_share: The greatest curvature, as a share of the mean row's stiffness.
+        extra_visits: The rows that the next stochastic epoch visits more than once.
     """
 
     descent: Descent
@@ -58,7 +60,8 @@ class State:
     first_loss: float = math.nan
     last_loss: float = math.nan
     best: Best | None = None
-    stiffness: Floats = field(default_factory=lambda: np.empty(0))
+    steepest_share: float = 0.0
+    extra_visits: Indices = field(default_factory=lambda: np.empty(0, np.intp))
 
 
 class Logbook:

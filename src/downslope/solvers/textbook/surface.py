@@ -87,7 +87,7 @@ class Surface:
 
     def curvatures(self, position: Floats, scale: float) -> tuple[float, float]:
         """Estimates of the least and the greatest curvature, over all directions."""
-        scale = scale or (self._residual if self._is_quantile else 0.0)
+        scale = self.curved(scale)
         here = self.at(position, scale)
         nudge = self._nudge(position, scale, here)
 
@@ -96,6 +96,10 @@ class Surface:
             return (self.at(position + step * direction, scale).gradient - here.gradient) / step
 
         return extreme_eigenvalues(times_hessian, self._reach > 0)
+
+    def curved(self, scale: float) -> float:
+        """A scale at which the loss has curvature, which the exact quantile loss has not."""
+        return scale or (self._residual if self._is_quantile else 0.0)
 
     def sampled(self, count: int) -> Surface:
         rows = self.problem.rows

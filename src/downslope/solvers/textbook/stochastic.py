@@ -1,0 +1,167 @@
+"""Stochastic and mini-batch gradient descent: many steps an epoch, each from a few rows.
+
+    θ ← θ − η · 1/|B| · Σ ∇loss_i(θ),   over the rows i of one batch B after another
+
+At a set rate that is all, and θ ends up hovering around the optimum. With an automatic rate three
+things make it arrive:
+
+- Variance reduction (Johnson and Zhang's SVRG, 2013), anchored at the start of each epoch.
+- The rate comes from the rows' mean stiffness, weight·curvature·‖x‖². A row that is much stiffer,
+  such as an outlier, is visited several times with a share of its weight each time.
+- The rate falls in the second half of each epoch, which shakes out the noise that is left.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from downslope.objective.loss import Floats
+from downslope.rows.scan import Scan, Slots
+from downslope.rows.select import Indices
+from downslope.solvers import progress
+from downslope.solvers.textbook.coordinates import Coordinates
+from downslope.solvers.textbook.loop import Method
+from downslope.solvers.textbook.rules import POSITION, Rule
+from downslope.solvers.textbook.start import FEW_SCATTERED
+from downslope.solvers.textbook.state import State
+from downslope.solvers.textbook.steps import (
+    ANCHOR,
+    ANCHORED,
+    AS_WRITTEN,
+    L2,
+    STEADY,
+    STEPS,
+    Pace,
+    Workspace,
+    settle,
+    step_through,
+)
+from downslope.solvers.textbook.surface import Spot, Surface
+
+# Where each stage of an automatic epoch ends, and its share of the rate.
+_STAGES = ((0.6, 1.0), (0.8, 0.3), (0.9, 0.08), (1.0, 0.02))
+_ONE_STAGE = ((1.0, 1.0),)
+# Rows are split into visits of at most this many times the mean stiffness.
+_STIFFEST = 2.0
+_SAMPLED_CELLS = 2**20
+
+
+class Stochastic(Method):
+    def __init__(self, surface: Surface, rule: Rule, batch_size: int) -> None:
+        super().__init__(surface, rule)
+        self.surface, rows = surface, surface.problem.rows
+        slots, order = arrange(surface.coordinates, rows.n_numbers)
+        self._n_dense = len(slots.blank)
+        self._order = (np.arange(surface.problem.shape[0])[:, None] * len(order) + order).ravel()
+        self._scan = Scan(rows, slots)
+        self.batch_size = min(batch_size, self._scan.n_rows)
+        self.growth, self.most_trust = 1.15, 1e30 if rule.is_adaptive else 1.0
+
+    def run_epoch(self, state: State, spot: Spot, rate: float) -> None:
+        if state.descent.learning_rate != "auto":
+            self._visit_rows(state, self._workspace(state), AS_WRITTEN, rate)
+            return
+        work = self._workspace(state, spot)
+        self._visit_rows(state, work, ANCHORED, rate)
+        stiffness = self._split_stiff_rows(state, work.stiffness)
+        if not self.rule.is_adaptive:
+            state.safe_rate = min(self._plain_rate(state, stiffness), 2 * state.safe_rate)
+
+    def safe_rate(self, state: State, spot: Spot) -> float:
+        stiffness, steepest = self._survey(state)
+        state.steepest_share = min(1.0, steepest / stiffness) if stiffness else 1.0
+        rate = self._plain_rate(state, stiffness)
+        if self.rule.is_adaptive:
+            # These rules divide by the size of a batch's gradient, which noise adds to.
+            rate *= float(np.abs(spot.gradient).max() or 1.0)
+        return rate
+
+    def stable_rate(self, state: State) -> float | None:
+        stiffness, steepest = self._survey(state)
+        noise = stiffness / self.batch_size * (1 - self.batch_size / self._scan.n_rows)
+        steady = self.rule.stable_rate(steepest + float(self.surface.l2.max()) * (not steepest))
+        if self.rule.is_adaptive or not 0 < noise < math.inf:
+            return steady
+        return 1 / (self.rule.gain * noise / 2 + (1 / steady if steady else 0.0))
+
+    def _plain_rate(self, state: State, stiffness: float) -> float:
+        """A batch's curvature is that of all rows, plus a part that falls with the batch's size."""
+        curvature = stiffness * (state.steepest_share + _STIFFEST / self.batch_size)
+        curvature += float(self.surface.l2.max())
+        return 1 / (self.rule.gain * curvature) if 0 < curvature < math.inf else 1.0
+
+    def _survey(self, state: State) -> tuple[float, float]:
+        """The rows' mean stiffness, and for batches the greatest curvature, from a sample."""
+        rows = self.surface.problem.rows
+        sample = self.surface.sampled(max(1024, _SAMPLED_CELLS * rows.n_rows // rows.work))
+        is_whole = sample is self.surface
+        still = replace(state, walker=state.walker.copy(), scale=self.surface.curved(state.scale))
+        method = self if is_whole else Stochastic(sample, self.rule, self.batch_size)
+        work = method._workspace(still, Spot(0.0, 0.0, np.zeros(len(self._order))))
+        method._visit_rows(still, work, AS_WRITTEN, 0.0)
+        stiffness = method._split_stiff_rows(state if is_whole else still, work.stiffness)
+        if self.batch_size == 1:
+            return stiffness, 0.0
+        return stiffness, sample.curvatures(state.walker[POSITION], state.scale)[1]
+
+    def _split_stiff_rows(self, state: State, stiffness: Floats) -> float:
+        """Choose the next epoch's extra visits, and return the mean stiffness."""
+        total = float(stiffness.sum())
+        if 0 < total < math.inf:
+            most = _STIFFEST * total / self._scan.n_rows
+            stiff = np.flatnonzero(stiffness > most)
+            state.extra_visits = np.repeat(stiff, (stiffness[stiff] / most).astype(np.intp))
+        return total / self.surface.problem.rows.total_weight
+
+    def _workspace(self, state: State, anchor: Spot | None = None) -> Workspace:
+        n_rows, order = self.surface.problem.rows.n_rows, self._order
+        work = Workspace.of(state.walker[:, order], self.surface.problem.shape[0], state.steps)
+        walker = work.walker
+        walker[L2] = self.surface.l2[order]
+        if anchor is None:
+            return work
+        walker[ANCHOR] = walker[POSITION]
+        walker[STEADY] = anchor.gradient[order] - walker[L2] * walker[POSITION]
+        if len(state.extra_visits):
+            visits = 1 + np.bincount(state.extra_visits, minlength=n_rows).astype(np.float32)
+            work = work._replace(visits=visits)
+        return work._replace(stiffness=np.zeros(n_rows))
+
+    def _visit_rows(self, state: State, work: Workspace, mode: int, rate: float) -> None:
+        problem, rule, descent = self.surface.problem, self.rule, state.descent
+        loss = problem.loss._replace(scale=state.scale)
+        extra = state.extra_visits[: None if len(work.visits) else 0]
+        n_visits = self._scan.n_rows + len(extra)
+        gain = 0.0 if rule.is_adaptive else rule.gain / self.batch_size
+        per_weight = n_visits / problem.rows.total_weight
+        rng = np.random.default_rng([descent.random_state, state.epoch])
+        loads = self._scan.loads(rng if descent.shuffle else None, extra)
+        load, first, done = next(loads), 0, 0
+        for end, share in _STAGES if mode == ANCHORED else _ONE_STAGE:
+            pace = Pace(mode, rate * share, self.batch_size, per_weight, rate * share * gain)
+            while (to_go := math.ceil(end * n_visits) - done) > 0:
+                if first == len(load.dense):
+                    load, first = next(loads), 0
+                    progress.report_still_going()
+                last = min(len(load.dense), first + to_go)
+                step_through(load, first, last, loss, rule, pace, work)
+                first, done = last, done + last - first
+            settle(self._n_dense, rule, pace.rate, work, end == 1.0)
+        state.walker[:, self._order] = work.walker[: len(state.walker)]
+        state.steps = int(work.clock[STEPS])
+
+
+def arrange(coordinates: Coordinates, n_numbers: int) -> tuple[Slots, Indices]:
+    """The scan's slots, and the parameter that each belongs to.
+
+    Dense slots go to the numbers, to other columns if they are centred or few, and to the intercept.
+    """
+    shift, means, factors, intercept = coordinates
+    is_dense = (means != 0) | (len(shift) - n_numbers <= FEW_SCATTERED)
+    is_dense[:n_numbers] = True
+    order = np.concatenate((np.flatnonzero(is_dense), [len(shift)], np.flatnonzero(~is_dense)))
+    blank = np.append((-means * factors)[is_dense], intercept)
+    return Slots(np.argsort(order, kind="stable"), shift, factors, blank), order
