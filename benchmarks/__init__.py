@@ -1,1 +1,1 @@
-"""Races against other libraries. Run `python -m benchmarks`; the method is in docs/benchmarks.md."""
+"""Races against other libraries: `python -m benchmarks`. The method is in docs/benchmarks.md."""

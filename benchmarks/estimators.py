@@ -134,11 +134,14 @@ def insurance(alpha):
     table = pd.read_parquet(real_data("freMTPL2freq.parquet"))
     categories = ["VehPower", "VehAge", "DrivAge", "VehBrand", "VehGas", "Area", "Region"]
     frame = table[categories].astype("category")
-    frame["BonusMalus"], frame["LogDensity"] = 1.0 * table["BonusMalus"], np.log(table["Density"])
+    frame["BonusMalus"], frame["LogDensity"] = (
+        table["BonusMalus"].astype(float),
+        np.log(table["Density"]),
+    )
     exposure = table["Exposure"].to_numpy(float)
     rate = table["ClaimNb"].to_numpy(float) / exposure
     indicators = OneHotEncoder().fit_transform(frame[categories])
-    expanded = sparse.hstack([indicators, frame.iloc[:, -2:].to_numpy()], format="csr")
+    expanded = sparse.hstack([indicators, frame.iloc[:, -2:].to_numpy(float)], format="csr")
 
     def objective(model):
         takes_frame = hasattr(model, "feature_names_") or isinstance(model, ds.PoissonRegressor)

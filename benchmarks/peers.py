@@ -21,9 +21,15 @@ def entrant(library, model, X, y, *, tolerance="tol", fit=None, scaled=1.0, **op
         made = getattr(import_module(_HOMES[library]), model)(**options, **own)
         return made.fit(X, y, **(fit or {}))
 
+    def prepare():
+        made = getattr(import_module(_HOMES[library]), model)
+        if library == "skglm":
+            few = slice(None, None, max(1, len(y) // 100))
+            made(**options).fit(X[few][:, :50].copy(), y[few].copy())
+
     solver = f" `{options['solver']}`" if "solver" in options else ""
     name = f"{library} `{model}`" if model in ("Ridge", "LinearRegression") else library
-    return Peer(name + solver, run, TOLERANCES if tolerance else (None,))
+    return Peer(name + solver, run, TOLERANCES if tolerance else (None,), prepare)
 
 
 def glum(X, y, family, alpha, l1_ratio=0, **options):
@@ -46,7 +52,6 @@ def lasso(X, y, alpha):
         entrant("skglm", "Lasso", X, y, alpha=alpha),
         entrant("celer", "Lasso", X, y, alpha=alpha),
         entrant("scikit-learn", "Lasso", X, y, alpha=alpha, max_iter=5000),
-        entrant("intelex", "Lasso", X, y, alpha=alpha, max_iter=1000),
         *([glum(X, y, "normal", alpha, 1)] if X.shape[1] <= 5000 else []),
         *(
             [entrant("scikit-learn", "Lasso", X, y, alpha=alpha, precompute=True, max_iter=10**5)]

@@ -1,15 +1,20 @@
 """The method: same data, same run, all cores, the whole call, warm, best of several."""
 
-import math
+import multiprocessing
 import os
+import signal
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 OUR_GAP, PEER_GAP = 1e-7, 1e-6
 TOLERANCES = tuple(10.0**-k for k in range(1, 13))
+# A peer's fit is stopped after this many seconds, or once it cannot beat an earlier peer.
+PATIENCE = 30.0
 HEADER = (
     "| Problem | Downslope | Fastest peer | Ratio | Note |\n"  #
     "|---|---|---|---|---|"
@@ -49,6 +54,8 @@ class Outcome:
     def row(self, name):
         peer = f"{duration(self.peer)}, {self.peer_name}"
         ratio = f"{self.peer / self.ours:.1f}×"
+        if not self.peer_name:
+            peer, ratio = f"none arrived within {duration(self.peer)}", "–"
         return f"| {name} | {duration(self.ours)} | {peer} | {ratio} | {self.note} |"
 
 
@@ -79,11 +86,15 @@ def best_time(call, least_runs=3, least_seconds=0.5):
 
 @dataclass
 class Peer:
-    """`fit(tolerance)` returns a fitted model. A direct solver has the one tolerance None."""
+    """`fit(tolerance)` returns a fitted model. A direct solver has the one tolerance None.
+
+    `prepare` imports and compiles what the fit needs, off the clock.
+    """
 
     name: str
     fit: Callable
     tolerances: tuple = TOLERANCES
+    prepare: Callable = lambda: None
 
 
 def to_optimum(ours, peers, objective, note=""):
@@ -92,45 +103,50 @@ def to_optimum(ours, peers, objective, note=""):
     We run at defaults. Each peer gets the loosest tolerance that brings it within `PEER_GAP`.
     """
     our_time, model = best_time(ours)
-    our_value = least = objective(model)
-    finishers = []
+    our_value = objective(model)
+    fastest = PATIENCE, ""
     for peer in peers:
-        to_beat = min((seconds for seconds, _, _ in finishers), default=math.inf)
         try:
-            entry = _enter(peer, objective, least, to_beat)
+            peer.prepare()
         except ImportError as error:
             print(f"  {peer.name}: not installed ({error.name})", file=sys.stderr)
             continue
-        if entry is not None:
-            finishers.append(entry)
-            least = min(least, entry[2])
-    gap = (our_value - least) / least
-    if gap > OUR_GAP:
-        raise AssertionError(f"Downslope ended {gap:.1e} above a peer")
-    if not finishers:
-        raise Unavailable(f"no peer came within {PEER_GAP}; Downslope took {duration(our_time)}")
-    peer_time, peer_name, _ = min(finishers)
-    return Outcome(our_time, peer_time, peer_name, note)
+        limit = min(PATIENCE, 1.5 * fastest[0] + 0.3)
+        attempts = list(_in_child(_attempts, peer, objective, our_value, limit))
+        if any(gap < -OUR_GAP for _, gap, _ in attempts):
+            raise AssertionError(f"{peer.name} found a lower objective than Downslope")
+        fastest = min([fastest, *((t, peer.name) for t, gap, _ in attempts if gap <= PEER_GAP)])
+        ending = "{:.3g} s, gap {:.0e}, tolerance {}".format(*attempts[-1]) if attempts else "none"
+        print(f"  {peer.name}: last fit within {limit:.2g} s: {ending}", file=sys.stderr)
+    return Outcome(our_time, *fastest, note)
 
 
-def _enter(peer, objective, least, to_beat):
-    """(seconds, name, value) at the peer's loosest good tolerance; None if it cannot win."""
-    for attempt, tolerance in enumerate(peer.tolerances):
-
-        def fit(tolerance=tolerance):
-            return peer.fit(tolerance)
-
-        seconds, model = timed(fit)
-        if attempt == 0 and seconds > 1.5 * to_beat:
-            # The first call may have been importing or compiling.
-            seconds, model = timed(fit)
-        value = objective(model)
-        gap = (value - least) / least
-        if seconds > 1.5 * to_beat or seconds > 60:
-            break
+def _attempts(peer, objective, least, limit):
+    """Yield (seconds, gap, tolerance), tightening until the peer arrives, then its best time."""
+    for tolerance in peer.tolerances:
+        signal.setitimer(signal.ITIMER_REAL, limit)
+        seconds, model = timed(partial(peer.fit, tolerance))
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        gap = objective(model) / least - 1
+        yield seconds, gap, tolerance
         if gap <= PEER_GAP:
-            seconds = seconds if seconds > 20 else min(seconds, best_time(fit, 2)[0])
-            print(f"  {peer.name}: {duration(seconds)} at tolerance {tolerance}", file=sys.stderr)
-            return seconds, peer.name, value
-    print(f"  {peer.name}: out at gap {gap:.0e} after {duration(seconds)}", file=sys.stderr)
-    return (seconds, peer.name, value) if gap <= PEER_GAP else None
+            if seconds < 5:
+                yield best_time(partial(peer.fit, tolerance), 2, 0.2)[0], gap, tolerance
+            return
+
+
+def _in_child(generate, *arguments):
+    """Run a generator in a forked process, which an alarm can end in the middle of compiled code."""
+    reader, writer = multiprocessing.Pipe(duplex=False)
+
+    def send_all():
+        for item in generate(*arguments):
+            writer.send(item)
+
+    child = multiprocessing.get_context("fork").Process(target=send_all)
+    child.start()
+    writer.close()
+    with suppress(EOFError):
+        while True:
+            yield reader.recv()
+    child.join()

@@ -8,6 +8,7 @@ import math
 from typing import Any
 
 from downslope.compiled import inner, kernel
+from downslope.objective.elementary import exp, log, log1p
 
 SQUARED, LOGISTIC, MULTINOMIAL, POISSON, GAMMA, TWEEDIE, TWEEDIE_IDENTITY, HUBER, QUANTILE = range(
     9
@@ -17,39 +18,40 @@ Derivatives = tuple[float, float, float]
 
 
 @inner
-def squared(y: float, z: float) -> Derivatives:
+def squared(_loss: Any, y: float, z: float) -> Derivatives:
     return (z - y) * (z - y), 2.0 * (z - y), 2.0
 
 
 @inner
-def logistic(y: float, z: float) -> Derivatives:
+def logistic(_loss: Any, y: float, z: float) -> Derivatives:
     """y is 0 or 1. Working with the margin keeps tiny probabilities exact on either side."""
     sign = 1.0 - 2.0 * y
     error = sign * z
-    small = math.exp(-abs(z))
+    small = exp(-abs(z))
     large = 1.0 / (1.0 + small)
     wrong = error > 0.0
-    value = math.log1p(small) + (error if wrong else 0.0)
+    value = log1p(small) + (error if wrong else 0.0)
     return value, sign * (large if wrong else small * large), small * large * large
 
 
 @inner
-def poisson(y: float, z: float) -> Derivatives:
-    mean = math.exp(z)
-    log_ratio = math.log(y) - z if y > 0.0 else 0.0
+def poisson(_loss: Any, y: float, z: float) -> Derivatives:
+    mean = exp(z)
+    log_ratio = log(y if y > 0.0 else 1.0) - z
     return y * log_ratio + mean - y, mean - y, mean
 
 
 @inner
-def gamma(y: float, z: float) -> Derivatives:
+def gamma(_loss: Any, y: float, z: float) -> Derivatives:
     log_ratio = math.log(y) - z
     ratio = math.exp(log_ratio)
     return ratio - log_ratio - 1.0, 1.0 - ratio, ratio
 
 
 @inner
-def tweedie(y: float, z: float, power: float) -> Derivatives:
+def tweedie(loss: Any, y: float, z: float) -> Derivatives:
     """Half the deviance under a log link, for powers other than 1 and 2."""
+    power = loss.shape
     one, two = 1.0 - power, 2.0 - power
     from_mean, from_target = math.exp(two * z), y * math.exp(one * z)
     perfect = math.pow(y, two) / (one * two) if y > 0.0 else 0.0
@@ -59,22 +61,24 @@ def tweedie(y: float, z: float, power: float) -> Derivatives:
 
 
 @inner
-def tweedie_identity(y: float, z: float, power: float) -> Derivatives:
+def tweedie_identity(loss: Any, y: float, z: float) -> Derivatives:
     """The same deviance where the score is the mean itself, with its expected curvature."""
+    power = loss.shape
     if not z > 0.0:
         return math.inf, 0.0, 0.0
     if power == 1.0:
-        value, slope, _ = poisson(y, math.log(z))
+        value, slope, _ = poisson(loss, y, math.log(z))
     elif power == 2.0:
-        value, slope, _ = gamma(y, math.log(z))
+        value, slope, _ = gamma(loss, y, math.log(z))
     else:
-        value, slope, _ = tweedie(y, math.log(z), power)
+        value, slope, _ = tweedie(loss, y, math.log(z))
     return value, slope / z, math.pow(z, -power)
 
 
 @inner
-def huber(y: float, z: float, epsilon: float, scale: float) -> Derivatives:
+def huber(loss: Any, y: float, z: float) -> Derivatives:
     """scale + scale·H((z − y)/scale), which is convex in the score and the scale together."""
+    epsilon, scale = loss.shape, loss.scale
     residual = (z - y) / scale
     if abs(residual) <= epsilon:
         return scale * (1.0 + residual * residual), 2.0 * residual, 2.0 / scale
@@ -85,15 +89,14 @@ def huber(y: float, z: float, epsilon: float, scale: float) -> Derivatives:
 
 
 @inner
-def quantile(y: float, z: float, level: float, width: float) -> Derivatives:
-    """The pinball loss, with its corner rounded over `width`.
+def quantile(loss: Any, y: float, z: float) -> Derivatives:
+    """The pinball loss, with its corner rounded over a width, the loss's scale.
 
     Pinball loss is the largest u·(y − z) for u between level − 1 and level. Adding a log barrier
     on u gives this closed form, whose minimisers are an interior-point method's central path:
     each has a duality gap below width/2.
     """
-    residual = y - z
-    tilt = level - 0.5
+    residual, tilt, width = y - z, loss.shape - 0.5, loss.scale
     if width == 0.0:
         side = math.copysign(0.5, residual) if residual != 0.0 else -tilt
         return (tilt + side) * residual, -tilt - side, 0.0
@@ -108,42 +111,52 @@ def quantile(y: float, z: float, level: float, width: float) -> Derivatives:
 def derivatives(loss: Any, y: float, z: float) -> Derivatives:
     """The value, slope and curvature of any loss that takes its scores one at a time."""
     if loss.kind == SQUARED:
-        return squared(y, z)
+        return squared(loss, y, z)
     if loss.kind == LOGISTIC:
-        return logistic(y, z)
+        return logistic(loss, y, z)
     if loss.kind == POISSON:
-        return poisson(y, z)
+        return poisson(loss, y, z)
     if loss.kind == GAMMA:
-        return gamma(y, z)
+        return gamma(loss, y, z)
     if loss.kind == TWEEDIE:
-        return tweedie(y, z, loss.shape)
+        return tweedie(loss, y, z)
     if loss.kind == TWEEDIE_IDENTITY:
-        return tweedie_identity(y, z, loss.shape)
+        return tweedie_identity(loss, y, z)
     if loss.kind == HUBER:
-        return huber(y, z, loss.shape, loss.scale)
-    return quantile(y, z, loss.shape, loss.scale)
+        return huber(loss, y, z)
+    return quantile(loss, y, z)
 
 
 @inner
-def multinomial(label: int, scores: Any, slopes: Any, probabilities: Any, row: int) -> float:
-    """Cross-entropy of column `row` of the (classes, rows) array `scores`; fills the other two."""
-    n_classes = scores.shape[0]
-    top = -math.inf
+def multinomial(labels: Any, scores: Any, slopes: Any, probabilities: Any, count: int) -> None:
+    """Cross-entropy for the first `count` columns of (classes, rows) arrays.
+
+    Each loop runs along the rows, so that it vectorises. The values replace `scores[0]`.
+    """
+    n_classes = len(scores)
+    top, others = slopes[0], slopes[1]
+    for i in range(count):
+        top[i], others[i] = scores[0, i], 0.0
+    for k in range(1, n_classes):
+        for i in range(count):
+            top[i] = scores[k, i] if scores[k, i] > top[i] else top[i]
     for k in range(n_classes):
-        top = scores[k, row] if scores[k, row] > top else top
-    own, others = 0.0, 0.0
+        for i in range(count):
+            probabilities[k, i] = exp(scores[k, i] - top[i])
+            others[i] += 0.0 if labels[i] == k else probabilities[k, i]
+    for i in range(count):
+        label = int(labels[i])
+        own, behind = probabilities[label, i], top[i] - scores[label, i]
+        scores[0, i], scores[1, i], scores[2, i] = behind, own, others[i]
+    for i in range(count):
+        own, rest = scores[1, i], scores[2, i]
+        # Keeping the other classes' odds apart keeps a tiny loss, and a tiny slope, exact.
+        scores[0, i] += log1p(rest + (own - 1.0) if own < 1.0 else rest)
+        scores[1, i] = 1.0 / (own + rest)
     for k in range(n_classes):
-        odds = math.exp(scores[k, row] - top)
-        probabilities[k, row] = odds
-        own += odds if k == label else 0.0
-        others += 0.0 if k == label else odds
-    share = 1.0 / (own + others)
-    for k in range(n_classes):
-        probabilities[k, row] *= share
-        slopes[k, row] = -others * share if k == label else probabilities[k, row]
-    if own == 1.0:
-        return math.log1p(others)
-    return math.log(own + others) + top - float(scores[label, row])
+        for i in range(count):
+            probabilities[k, i] *= scores[1, i]
+            slopes[k, i] = -scores[2, i] * scores[1, i] if labels[i] == k else probabilities[k, i]
 
 
 @kernel

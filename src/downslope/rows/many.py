@@ -5,7 +5,8 @@ A vector holds a number for each column less `shift`, and then one for the inter
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import accumulate
 
 import numpy as np
 
@@ -42,6 +43,46 @@ def squared_lengths(rows: Sweeper, shift: Floats, vectors: Floats) -> Floats:
         return np.concatenate([np.einsum("ij,ij->i", tile, tile) for _, tile in tiles])
 
     return np.concatenate([np.empty(0), *rows.each(visit)])
+
+
+def left_out_residuals(
+    rows: Sweeper, shift: Floats, basis: Floats, gains: Floats, moves: Floats, level: Floats
+) -> Floats:
+    """(rows, models, targets) residuals, each divided by 1 less its row's leverage.
+
+    With z = x·basis, a model predicts level + z·moves[model, target], and gives a row the
+    leverage weight·z²·gains[model].
+    """
+    basis, directions = np.ascontiguousarray(basis), moves.reshape(-1, moves.shape[-1]).T
+    out = np.empty((rows.n_rows, *moves.shape[:2]))
+    top_of = span_tops(rows)
+
+    def visit(span: Span) -> None:
+        weights, own = span.row_weights(), out[top_of(span) :]
+        for here, z in product_tiles(span, shift, basis):
+            inside = slice(here.start - span.start, here.stop - span.start)
+            moved = (z @ directions).reshape(-1, *moves.shape[:2])
+            residuals = (net_targets(span, here) - level)[:, None] - moved
+            z *= z
+            with np.errstate(all="ignore"):
+                leverage = z @ gains.T * weights[inside, None]
+                np.divide(residuals, 1.0 - leverage[:, :, None], out=own[inside])
+
+    for _ in rows.each(visit):
+        pass
+    return out
+
+
+def net_targets(span: Span, here: slice) -> Floats:
+    """(rows, targets): what x·w + b has to match once the offsets are taken off."""
+    return span.target[here] - span.offsets[here, None] if len(span.offsets) else span.target[here]
+
+
+def span_tops(rows: Sweeper) -> Callable[[Span], int]:
+    """A function that gives the place of a span's first row among all the rows."""
+    heights = (span.stop - span.start for span in rows.spans)
+    tops = dict(zip(map(id, rows.spans), accumulate(heights, initial=0), strict=False))
+    return lambda span: tops[id(span)]
 
 
 def _sparse_rows(span: Span, here: slice, n_columns: int) -> Floats:

@@ -6,7 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from downslope.compiled import inner, kernel
-from downslope.objective.formulas import MULTINOMIAL, derivatives, multinomial
+from downslope.objective.formulas import (
+    LOGISTIC,
+    MULTINOMIAL,
+    POISSON,
+    SQUARED,
+    derivatives,
+    logistic,
+    multinomial,
+    poisson,
+    squared,
+)
 from downslope.rows.products import add_tile, fetch_rows, score_tile
 from downslope.rows.span import Span
 
@@ -22,7 +32,7 @@ def new_scratch(span: Span, n_scores: int) -> NDArray[np.float64]:
 
 
 @inner
-def weight_of(span: Any, row: int) -> float:
+def weight_of(span: Any, row: Any) -> float:
     return float(span.weights[row]) if len(span.weights) else 1.0
 
 
@@ -30,30 +40,64 @@ def weight_of(span: Any, row: int) -> float:
 def judge_tile(span: Any, first: int, count: int, loss: Any, scratch: Any, sums: Any) -> None:
     """Turn a tile's scores into weighted slopes and curvatures, and add to `sums`.
 
-    For multinomial loss the plane of curvatures gets the probabilities, unweighted.
+    The scores are overwritten. For multinomial loss the curvatures are probabilities, unweighted.
     """
-    scores, slopes, curvatures = scratch[SCORES], scratch[SLOPES], scratch[CURVATURES]
-    # A row of weight 0 may overflow, and 0 × infinity is NaN: hence the tests of `weight`.
     if loss.kind == MULTINOMIAL:
-        for i in range(count):
-            weight = weight_of(span, first + i)
-            value = multinomial(int(span.target[first + i, 0]), scores, slopes, curvatures, i)
-            sums[LOSS, 0] += weight * value if weight else 0.0
-            for k in range(loss.n_scores):
-                slopes[k, i] *= weight
+        _judge_classes(span, first, count, scratch, sums)
         return
     for k in range(loss.n_scores):
+        scores, slopes, curvatures = scratch[SCORES, k], scratch[SLOPES, k], scratch[CURVATURES, k]
+        for i in range(count):
+            slopes[i] = span.target[np.uint64(first + i), k]
+        if loss.kind == SQUARED:
+            _each_squared(loss, scores, slopes, curvatures, count)
+        elif loss.kind == LOGISTIC:
+            _each_logistic(loss, scores, slopes, curvatures, count)
+        elif loss.kind == POISSON:
+            _each_poisson(loss, scores, slopes, curvatures, count)
+        else:
+            _each_other(loss, scores, slopes, curvatures, count)
         total = squared_slopes = 0.0
         for i in range(count):
-            weight = weight_of(span, first + i)
-            value, slope, curvature = derivatives(loss, span.target[first + i, k], scores[k, i])
+            weight, value, slope = weight_of(span, np.uint64(first + i)), scores[i], slopes[i]
+            curvature = curvatures[i]
+            # A row of weight 0 may overflow, and 0 × infinity is NaN.
             if not weight:
                 value = slope = curvature = 0.0
             total += weight * value
             squared_slopes += weight * slope * slope
-            slopes[k, i], curvatures[k, i] = weight * slope, weight * curvature
+            slopes[i], curvatures[i] = weight * slope, weight * curvature
         sums[LOSS, k] += total
         sums[SQUARED_SLOPE, k] += squared_slopes
+
+
+def _loop_of(formula: Any) -> Any:
+    @inner
+    def each(loss: Any, scores: Any, targets: Any, curvatures: Any, count: int) -> None:
+        """Replace the scores with values, and the targets with slopes."""
+        for i in range(count):
+            scores[i], targets[i], curvatures[i] = formula(loss, targets[i], scores[i])
+
+    return each
+
+
+# The commonest losses get a loop of their own, which has no branch and so vectorises.
+_each_squared, _each_logistic, _each_poisson, _each_other = map(
+    _loop_of, (squared, logistic, poisson, derivatives)
+)
+
+
+@inner
+def _judge_classes(span: Any, first: int, count: int, scratch: Any, sums: Any) -> None:
+    values, slopes = scratch[SCORES, 0], scratch[SLOPES]
+    multinomial(span.target[first:, 0], scratch[SCORES], slopes, scratch[CURVATURES], count)
+    total = 0.0
+    for i in range(count):
+        total += weight_of(span, np.uint64(first + i)) * values[i]
+    sums[LOSS, 0] += total
+    for k in range(len(slopes) if len(span.weights) else 0):
+        for i in range(count):
+            slopes[k, i] *= span.weights[np.uint64(first + i)]
 
 
 @kernel

@@ -14,10 +14,7 @@ from downslope.rows.threads import count_threads, in_order
 def predict_scores(
     block: Block, coef: Floats, intercept: Floats, n_jobs: int | None = None
 ) -> Floats:
-    """The (rows, scores) array x·w + b + offset, for (scores, columns) coefficients.
-
-    A row's score does not depend on the rows around it, down to the last bit.
-    """
+    """The (rows, scores) array x·w + b + offset, for (scores, columns) coefficients."""
     parameters = np.empty((len(coef), block.n_columns + 1))
     parameters[:, :-1], parameters[:, -1] = coef, intercept
     out = np.empty((block.n_rows, len(coef)))

@@ -47,8 +47,8 @@ def scattered_entries(span: Any, row: int, columns: Any, values: Any) -> int:
     return _list_sparse(span.sparse, span.edges, row, columns, values, count)
 
 
-# Dense loops take four rows or columns at once, which shares the loads of everything else. Past
-# the end they repeat the last one, so that a row's sum never depends on its place in the tile.
+# Dense loops take four rows at once, which shares the loads of everything else. Past
+# the end they repeat the last one.
 
 
 @inner

@@ -85,15 +85,27 @@ class Rows(Sweeper):
         """
         centre = np.zeros(self.n_columns)
         if self.n_numbers:
-            picked = spread_rows(self.blocks, _ROWS_FOR_CENTRE)
-            parts = [
-                block.numbers[rows]
-                for block, rows in zip(self.blocks, picked, strict=True)
-                if block.numbers is not None
-            ]
-            few = np.sort(np.concatenate(parts), axis=0)
-            centre[: self.n_numbers] = few[len(few) // 2]
+            centre[: self.n_numbers] = self._few_numbers[_ROWS_FOR_CENTRE // 2]
         return centre
+
+    @cached_property
+    def has_wild_cells(self) -> bool:
+        """Whether a few cells may lie thousands of times further out than the rest of a column."""
+        if any(block.sparse is not None for block in self.blocks):
+            return True
+        if not self.n_numbers:
+            return False
+        ranges = self._few_numbers[-2] - self._few_numbers[1]
+        spreads = np.sqrt(self.moments()[1][: self.n_numbers])
+        return bool(((spreads > 2 * ranges) & (ranges > 0)).any())
+
+    @cached_property
+    def _few_numbers(self) -> Floats:
+        """Each number column's values in a few rows, sorted."""
+        picked = zip(self.blocks, spread_rows(self.blocks, _ROWS_FOR_CENTRE), strict=True)
+        few = np.concatenate([np.asarray(block.numbers)[rows] for block, rows in picked])
+        few.sort(axis=0)
+        return few.astype(np.float64, copy=False)
 
     def moments(self) -> tuple[Floats, Floats]:
         """Each column's weighted mean and variance."""
@@ -130,6 +142,11 @@ class Rows(Sweeper):
         """How many codes and sparse entries the average row holds."""
         stored = sum(block.sparse.nnz for block in self.blocks if block.sparse is not None)
         return float(len(self.blocks[0].levels) + stored / self.n_rows)
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether rows are mostly zeros that are not stored."""
+        return 4 * (self.n_numbers + self.scattered_per_row) < self.n_columns
 
     def sample(self, count: int) -> Rows:
         """About `count` rows of equal weight that stand for all. The same call picks the same."""

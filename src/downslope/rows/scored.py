@@ -16,6 +16,8 @@ from downslope.rows.sweep import Sweeper
 
 # Takes (rows, targets) targets, (rows, scores) scores and row weights; gives (sets, rows).
 OfRows = Callable[[Floats, Floats, Floats], Floats]
+# Takes (rows, targets) targets and (rows, models, scores) scores; gives (rows, models, ...).
+Measure = Callable[[Floats, Floats], Floats]
 
 
 def by_formula(formula: OfRows, shift: Floats, parameters: Floats) -> Weighting:
@@ -48,23 +50,26 @@ def count_rows(rows: Sweeper) -> tuple[int, bool]:
     return sum(counts), all(whole)
 
 
-def mean_losses(rows: Sweeper, loss: Loss, shift: Floats, models: Floats) -> Floats:
-    """The mean loss of each of several (models, scores, columns + 1) parameters, in one pass."""
+def mean_of(rows: Sweeper, measure: Measure, shift: Floats, models: Floats) -> Floats:
+    """The weighted mean of `measure` for several (models, scores, columns + 1), in one pass."""
     vectors = np.ascontiguousarray(models.reshape(-1, models.shape[-1]).T)
 
-    def add(span: Span, total: Floats) -> None:
-        for here, scores in product_tiles(span, shift, vectors):
-            if len(span.offsets):
-                scores += span.offsets[here, None]
-            weights = span.weights[here] if len(span.weights) else np.ones(len(scores))
-            values = _values(loss, span.target[here], scores.reshape(-1, *models.shape[:2]))
-            values[weights == 0] = 0.0
-            total += weights @ values
+    def visit(span: Span) -> Floats:
+        total = np.zeros(())
+        with np.errstate(over="ignore", invalid="ignore"):
+            for here, scores in product_tiles(span, shift, vectors):
+                if len(span.offsets):
+                    scores += span.offsets[here, None]
+                weights = span.weights[here] if len(span.weights) else np.ones(len(scores))
+                values = measure(span.target[here], scores.reshape(-1, *models.shape[:2]))
+                values[weights == 0] = 0
+                total = total + np.tensordot(weights, values, 1)
+        return total
 
-    return rows.mean(add, (len(models),))
+    return np.asarray(sum(rows.each(visit)) / rows.total_weight)
 
 
-def _values(loss: Loss, target: Floats, scores: Floats) -> Floats:
+def row_losses(loss: Loss, target: Floats, scores: Floats) -> Floats:
     """(rows, models) losses of (rows, models, scores) scores."""
     if loss.kind == MULTINOMIAL:
         own = np.take_along_axis(scores, target[:, None].astype(np.intp), axis=2)

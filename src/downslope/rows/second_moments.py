@@ -15,7 +15,8 @@ import numpy as np
 from downslope.compiled import kernel
 from downslope.objective.formulas import MULTINOMIAL, SQUARED
 from downslope.objective.loss import Floats, Loss
-from downslope.rows.expand import entry_scratch, full_tiles, number_tiles
+from downslope.rows.expand import entry_scratch, full_tiles
+from downslope.rows.outer_products import PADDING, add_products
 from downslope.rows.passes import add_gradient, new_scratch
 from downslope.rows.products import scattered_entries
 from downslope.rows.span import Span
@@ -45,7 +46,7 @@ def by_curvature(loss: Loss, shift: Floats, parameters: Floats, *, pairs: bool =
             return found
         first, second = np.triu_indices(loss.n_scores, 1)
         products = found[first] * found[second] if pairs else found * (1.0 - found)
-        return products * span.row_weights()
+        return products * span.row_weights() if len(span.weights) else products
 
     return weigh
 
@@ -55,20 +56,15 @@ def gram(rows: Sweeper, shift: Floats, weigh: Weighting = by_row_weight, n_sets:
     size, n_numbers = rows.n_columns + 1, rows.n_numbers
 
     def visit(span: Span, totals: Floats) -> None:
-        # A total lists the numbers, the 1, and then the scattered columns, whose rows are
-        # filled only as far as the diagonal.
-        for total, roots in zip(totals, np.sqrt(weigh(span)), strict=True):
-            for first, tile in number_tiles(span, shift, roots):
-                total[: n_numbers + 1, : n_numbers + 1] += tile.T @ tile
-                if not span.is_dense:
-                    _add_scattered_products(span, first, tile, *entry_scratch(size), total)
+        add_products(span, shift, weigh(span), totals)
 
-    totals = rows.mean(visit, (n_sets, size, size))
+    passes = n_sets * (1 + n_numbers // 32)
+    totals = rows.mean(visit, (n_sets, size + PADDING, size + PADDING), passes)[:, :size, :size]
     if n_numbers == rows.n_columns:
         return totals
-    totals = np.tril(totals) + np.tril(totals, -1).transpose(0, 2, 1)
     order = np.r_[:n_numbers, n_numbers + 1 : size, n_numbers]
-    return totals[:, order][:, :, order]
+    lower = np.maximum.outer(order, order), np.minimum.outer(order, order)
+    return totals[:, *lower]
 
 
 def diagonal(
@@ -116,23 +112,6 @@ def written_out(rows: Sweeper, shift: Floats, weigh: Weighting = by_row_weight) 
             out[top : top + len(tile)] = tile
             top += len(tile)
     return out
-
-
-@kernel
-def _add_scattered_products(
-    span: Any, first: int, tile: Any, columns: Any, values: Any, total: Any
-) -> None:
-    width = tile.shape[1]
-    for i in range(len(tile)):
-        root = tile[i, width - 1]
-        count = scattered_entries(span, first + i, columns, values) if root else 0
-        for a in range(count):
-            out, value = total[columns[a] + 1], values[a] * root
-            for j in range(width):
-                out[j] += value * tile[i, j]
-            # Entries come in the order of their columns, so these are left of the diagonal.
-            for b in range(a + 1):
-                out[columns[b] + np.uint32(1)] += value * root * values[b]
 
 
 @kernel

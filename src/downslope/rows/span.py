@@ -58,7 +58,7 @@ def whole_span(block: Block) -> Span:
             tile = min(512, max(64, 2**16 // block.n_numbers))
         else:
             by_row = _frozen(block.numbers)
-            tile = min(128, max(4, 2**11 // block.n_numbers // 4 * 4))
+            tile = min(128, max(4, power_of_two_below(2**11 // block.n_numbers)))
     if block.sparse is not None:
         matrix = block.sparse
         sparse = _frozen(matrix.data), _unsigned(matrix.indices), _unsigned(matrix.indptr)
@@ -88,6 +88,8 @@ def cut(block: Block) -> list[Span]:
     """Equal spans whose bounds depend on the block's shape alone."""
     whole, work = whole_span(block), work_in(block)
     count = max(min(_SPANS_WANTED, power_of_two_below(work // FEWEST_CELLS)), work // _MOST_CELLS)
+    # Outer products of many columns are worth sharing even where a pass is not.
+    count = max(count, 2 * (block.n_rows * block.n_numbers**2 > 64 * FEWEST_CELLS))
     count = min(count, block.n_rows // 8)
     if count <= 1:
         return [whole] if block.n_rows else []

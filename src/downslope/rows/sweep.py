@@ -46,8 +46,13 @@ class Sweeper:
         """Yield `visit(span)` for every span, in the order of the rows."""
         return in_order(visit, self.spans, self.n_threads if self.work > FEWEST_CELLS else 1)
 
-    def mean(self, add: Callable[[Span, Floats], None], shape: tuple[int, ...]) -> Floats:
-        """Have `add(span, total)` add each span's weighted sums, and divide by the total weight."""
+    def mean(
+        self, add: Callable[[Span, Floats], None], shape: tuple[int, ...], passes: int = 1
+    ) -> Floats:
+        """Have `add(span, total)` add each span's weighted sums, and divide by the total weight.
+
+        `passes` is roughly how many plain passes over the rows the sums cost.
+        """
 
         def add_up(spans: Sequence[Span]) -> Floats:
             total = np.zeros(shape)
@@ -60,7 +65,9 @@ class Sweeper:
         if len(self.spans) == 1:
             total = add_up(self.spans)
         else:
-            totals = in_order(add_up, self._shares(math.prod(shape)), self.n_threads)
+            totals = in_order(
+                add_up, self._shares(self.work * passes, math.prod(shape)), self.n_threads
+            )
             total = next(totals)
             with np.errstate(over="ignore", invalid="ignore"):
                 for other in totals:
@@ -68,8 +75,8 @@ class Sweeper:
         total /= self.total_weight
         return total
 
-    def _shares(self, n_sums: int) -> list[Sequence[Span]]:
-        worthwhile = min(self.work // FEWEST_CELLS, max(2, self.work // (_WORK_PER_SUM * n_sums)))
+    def _shares(self, work: int, n_sums: int) -> list[Sequence[Span]]:
+        worthwhile = min(work // FEWEST_CELLS, max(2, self.work // (_WORK_PER_SUM * n_sums)))
         count = min(len(self.spans), power_of_two_below(worthwhile))
         bounds = (len(self.spans) * i // count for i in range(count + 1))
         return [self.spans[start:stop] for start, stop in pairwise(bounds)]

@@ -21,7 +21,7 @@ from downslope.solvers.problem import Problem
 from downslope.solvers.result import Result, Status
 from downslope.solvers.tuned.ladder import Ladder
 from downslope.solvers.tuned.quasi_newton import QuasiNewton
-from downslope.solvers.tuned.run import Log, Run, where
+from downslope.solvers.tuned.run import Log, Run
 
 _MOST_REFINEMENTS = 12
 # With a reciprocal condition above this, each step gains at least ten digits.
@@ -52,9 +52,7 @@ def solve_normal(ladder: Ladder, *, polish: bool) -> Result:
         exactly = problem.rows.work <= _CHEAP_TO_BE_EXACT or (is_weak and polish)
         rounds = 1 if trusted else _MOST_REFINEMENTS
         _refine(ladder, inverse, coef, intercept, rounds, exactly=exactly)
-    run = Run(
-        parameters, point, Status.CONVERGED, 0.0, where(ladder.constant), where(ladder.dependent)
-    )
+    run = Run(parameters, point, Status.CONVERGED, 0.0, **ladder.findings())
     return replace(run.result(problem, log), coef=coef, intercept=intercept)
 
 

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from downslope.objective.formulas import SQUARED
 from downslope.objective.loss import Floats
 from downslope.solvers.problem import GAP_FLOOR, Point
 from downslope.solvers.result import Status
@@ -68,6 +69,9 @@ class Descender:
             if (level := self._better_level(guide, point, gain)) is not None:
                 guide = self._learn(level, point, guide)
                 step, gain = self._propose(guide, point)
+            if self._lands_on_optimum(guide):
+                self.log.add(self.problem, point, 1.0)
+                return self._end(point, 0.0, Status.CONVERGED, point.parameters + step)
             gap = self._gap(point, gain)
             if gap <= self.goal.gap:
                 run = self._finish(guide, point, step, gain, shrinking=gain <= _STEADY * last_gain)
@@ -118,6 +122,12 @@ class Descender:
             gain = bound if guide.level < self.top else min(bound, gain)
         return step, gain
 
+    def _lands_on_optimum(self, guide: _Guide) -> bool:
+        """For least squares with L1 the model is the objective itself, so its step needs no check."""
+        is_solved = isinstance(guide.model, ProximalNewton) and guide.model.is_solved
+        is_exact = guide.rung.is_exact and self.problem.loss.kind == SQUARED
+        return is_solved and is_exact and not self.goal.polish
+
     def _gap(self, point: Point, gain: float) -> float:
         return gain / max(point.value, self.goal.floor, 1e-300)
 
@@ -131,19 +141,23 @@ class Descender:
         gap = self._gap(point, gain)
         if gap <= self.finest_gap:
             return None
-        has_moved = point.value < 0.8 * guide.value_when_built
-        if guide.rung.is_rough and has_moved and spent >= guide.rung.cost:
+        rung, level = guide.rung, min(guide.level + 1, self.top)
+        if rung.is_rough and point.value < 0.8 * guide.value_when_built and spent >= rung.cost:
             return guide.level
-        if guide.rung.is_rough and (guide.level == self.top or spent < 4):
+        if rung.is_rough and spent < 4:
             return None
         recent = min(spent, 3)
         rate = (gain / max(guide.gains[-recent], 1e-300)) ** (1 / recent)
         to_go = math.inf
         if rate < 1:
             to_go = math.log(max(self.finest_gap, FULL_PRECISION) / gap) / math.log(rate + 1e-300)
-        level = min(guide.level + 1, self.top)
+        # The forecast is often too gloomy, so a dear rung waits until the passes have cost as much.
         cost = self.ladder.rungs[level].cost
-        return level if to_go > cost + 2 and spent >= cost / 5 - 1 else None
+        paid = len(self.values) >= cost if rung.is_rough else spent >= cost / 5 - 1
+        if to_go > cost + 2 and paid and (level > guide.level or rung.is_exact):
+            return level
+        is_due = rung.is_rough and spent >= max(rung.cost, len(self.values) / 2)
+        return guide.level if is_due and to_go > 2 * rung.cost + 5 else None
 
     def _finish(
         self, guide: _Guide, point: Point, step: Floats, gain: float, *, shrinking: bool
@@ -169,17 +183,25 @@ class Descender:
         return self._end(point, gap, Status.CONVERGED)
 
     def _leaves_quadratic(self, guide: _Guide, step: Floats) -> bool:
-        """Whether the step moves some row so far that its predicted gain cannot be believed."""
-        if not self.problem.loss.can_separate or guide.rung.sampled:
+        """Whether the step moves some row so far that its predicted gain cannot be believed.
+
+        That happens on the way to an optimum at infinity, and when one wild cell supplies nearly
+        all of a column's curvature, only to lose it a few steps on.
+        """
+        problem = self.problem
+        if self.goal.rough or guide.rung.sampled or not problem.loss.can_separate:
             return False
-        _, reach = self.problem.rows.movement(self.problem.shift, step)
-        return bool(reach.max() > _QUADRATIC_REACH)
+        may_run_off = problem.penalty.free.any()
+        if not (may_run_off or self.can_be_exact):
+            return False
+        _, reach = problem.rows.movement(problem.shift, _felt(step))
+        return reach.max() > _QUADRATIC_REACH and bool(may_run_off or problem.rows.has_wild_cells)
 
     def _running_off(self, step: Floats) -> tuple[int, ...]:
         """The unpenalised columns that carry the step."""
         if not self.problem.penalty.free.any():
             return ()
-        sizes = np.abs(step[:, :-1]).max(axis=0) * np.sqrt(self.problem.rows.moments()[1])
+        sizes = np.abs(_felt(step)[:, :-1]).max(axis=0) * np.sqrt(self.problem.rows.moments()[1])
         return where((sizes > 0.02 * sizes.max()) & self.problem.penalty.free)
 
     def _end(
@@ -188,6 +210,12 @@ class Descender:
         if not self.log.epochs:
             self.log.add(self.problem, point, 0.0)
         status = Status.CONVERGED if gap <= self.goal.gap else unless_met
-        parameters = self.ladder.shortest(point.parameters if parameters is None else parameters)
-        ladder = self.ladder
-        return Run(parameters, point, status, gap, where(ladder.constant), where(ladder.dependent))
+        ladder, parameters = self.ladder, point.parameters if parameters is None else parameters
+        if not self.goal.rough:
+            parameters = ladder.shortest(parameters)
+        return Run(parameters, point, status, gap, **ladder.findings())
+
+
+def _felt(step: Floats) -> Floats:
+    """Moving all classes' scores alike changes no probability."""
+    return step - step.mean(axis=0) if len(step) > 1 else step

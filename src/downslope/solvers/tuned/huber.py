@@ -37,7 +37,10 @@ def minimise_huber(
         # Far from the right scale, the coefficients need only point the way.
         rough = start is None
         run = minimise(
-            problem, goal._replace(gap=1e-4, polish=False) if rough else goal, log, start
+            problem,
+            goal._replace(gap=1e-4, polish=False, rough=True) if rough else goal,
+            log,
+            start,
         )
         start = run.parameters
         point = run.point if start is run.point.parameters else problem.at(start)

@@ -6,7 +6,7 @@ it still expects to need would cost more than the next rung does.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
@@ -14,11 +14,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from downslope.objective.formulas import MULTINOMIAL, QUANTILE
+from downslope.objective.formulas import MULTINOMIAL, QUANTILE, SQUARED
 from downslope.objective.loss import Floats
 from downslope.solvers.curvature.dependence import Mask
 from downslope.solvers.curvature.factored import (
     MOST_PARAMETERS,
+    Factor,
     Factoriser,
     Inverse,
     loss_hessian,
@@ -27,6 +28,7 @@ from downslope.solvers.curvature.wide import Diagonal, RowSpace
 from downslope.solvers.problem import Problem
 from downslope.solvers.tuned.proximal import ProximalNewton
 from downslope.solvers.tuned.quasi_newton import OrthantWise, QuasiNewton
+from downslope.solvers.tuned.run import where
 
 # Work is counted in dense cells read by a pass. These are rough, and decide only speed.
 _CALL_WORK = 1e5
@@ -64,6 +66,7 @@ class Ladder:
     problem: Problem
     even: bool = False  # See `Diagonal`.
     may_sample: bool = True
+    rough: bool = False  # Whether a low precision will do.
 
     def __post_init__(self) -> None:
         rows = self.problem.rows
@@ -71,6 +74,7 @@ class Ladder:
         self.constant: Mask = np.zeros(rows.n_columns, dtype=bool)
         self.row_space: RowSpace | None = None
         self.diagonal: Diagonal | None = None
+        self.whole: Factor | ProximalNewton | None = None
         wanted = max(rows.n_rows // _SAMPLE_SHARE, _SAMPLED_ROWS_PER_COLUMN * rows.n_columns)
         # A quantile's curvature lies in a few rows, which a sample would miss.
         useful = (
@@ -80,8 +84,10 @@ class Ladder:
         self.rungs = self._plan()
 
     @cached_property
-    def sample(self) -> Problem:
-        return replace(self.problem, rows=self.problem.rows.sample(self.sample_size))
+    def sample(self) -> Ladder:
+        """The ladder of the same problem on a sample of its rows."""
+        rows = self.problem.rows.sample(self.sample_size)
+        return Ladder(replace(self.problem, rows=rows), may_sample=False)
 
     def slack(self, rung: Rung) -> float:
         """How many times a sample can overstate the curvature: as often as it counts each row."""
@@ -89,44 +95,62 @@ class Ladder:
 
     def build(self, rung: Rung, parameters: Floats) -> QuasiNewton | ProximalNewton | None:
         """The rung's source of steps at these parameters; None if the sample proves too poor."""
-        problem = self.sample if rung.sampled else self.problem
-        if rung.form is Form.DIAGONAL:
+        if not rung.sampled:
+            return self._model(rung.form, parameters)
+        # A column that is constant or dependent in a sample may not be so in all rows.
+        if self.sample.constant.any() or self.sample.dependent.any():
+            return None
+        model = self.sample._model(rung.form, parameters)
+        return None if self.sample.constant.any() or self.sample.dependent.any() else model
+
+    def _model(self, form: Form, parameters: Floats) -> QuasiNewton | ProximalNewton:
+        problem = self.problem
+        if form is Form.DIAGONAL:
             self.diagonal = diagonal = Diagonal(problem, parameters, even=self.even)
             self.constant = diagonal.constant
             if not problem.penalty.is_smooth:
                 return OrthantWise(problem, diagonal)
             return QuasiNewton(_balanced(problem, diagonal), rescale=True)
-        if rung.form is Form.ROW_SPACE:
+        if form is Form.ROW_SPACE:
             self.row_space = RowSpace(problem, parameters)
             self.constant = self.row_space.constant
             return QuasiNewton(self.row_space)
-        hessians = loss_hessian(problem, parameters, coupled=rung.form is Form.WHOLE)
-        if not problem.penalty.is_smooth:
-            model = ProximalNewton(problem, hessians[0])
-            self.constant = model.constant
-            return None if rung.sampled and model.constant.any() else model
-        factorise = Factoriser() if rung.sampled else self.factorise
-        factors = [factorise(problem, parameters, hessian) for hessian in hessians]
-        if factorise.dependence is not None:
-            if rung.sampled:
-                return None
-            self.constant = factorise.dependence.constant
-        if rung.form is Form.WHOLE:
-            return QuasiNewton(factors[0])
-        return QuasiNewton(_balanced(problem, _each_class(factors)), rescale=True)
+        # The curvature of least squares is the same everywhere.
+        if problem.loss.kind != SQUARED or self.whole is None:
+            hessians = loss_hessian(problem, parameters, coupled=form is Form.WHOLE)
+            if not problem.penalty.is_smooth:
+                self.whole = ProximalNewton(problem, hessians[0])
+                self.constant = self.whole.constant
+                return self.whole
+            factors = [self.factorise(problem, parameters, hessian) for hessian in hessians]
+            if self.factorise.dependence is not None:
+                self.constant = self.factorise.dependence.constant
+            if form is Form.PER_CLASS:
+                return QuasiNewton(_balanced(problem, _each_class(factors)), rescale=True)
+            self.whole = factors[0]
+        return QuasiNewton(self.whole) if isinstance(self.whole, Factor) else self.whole
 
     @property
     def dependent(self) -> Mask:
         if self.factorise.dependence is not None:
             return self.factorise.dependence.dependent
         rows, penalty = self.problem.rows, self.problem.penalty
-        too_many = (penalty.free & ~self.constant).sum() + self.problem.fit_intercept > rows.n_rows
-        return np.asarray(penalty.free & ~self.constant & too_many)
+        free = penalty.free & ~self.constant
+        return free & (np.count_nonzero(free) + self.problem.fit_intercept > rows.n_rows)
+
+    def findings(self) -> dict[str, tuple[int, ...]]:
+        """The columns worth naming. Empty sparse columns under a penalty are commonplace."""
+        constant = self.constant & self.problem.penalty.free
+        n_numbers = self.problem.rows.n_numbers
+        constant[:n_numbers] = self.constant[:n_numbers]
+        return {"constant": where(constant), "dependent": where(self.dependent)}
 
     def shortest(self, parameters: Floats) -> Floats:
         """Among the parameters that fit as well, those whose coefficients have the least norm."""
         if self.factorise.dependence is not None:
             return self.factorise.dependence.shortest(parameters)
+        if isinstance(self.whole, ProximalNewton):
+            return self.whole.shortest(parameters)
         return parameters if self.row_space is None else self.row_space.shortest(parameters)
 
     def _plan(self) -> list[Rung]:
@@ -142,12 +166,16 @@ class Ladder:
         elif n_classes * width <= MOST_PARAMETERS:
             forms.append(Form.WHOLE)
         kinds = [(form, True) for form in forms] if self.sample_size else []
-        kinds += [(form, False) for form in (forms[-1:] if self.sample_size else forms)]
+        kinds += [(form, False) for form in forms]
         rungs = [Rung(form, sampled, self._cost(form, sampled)) for form, sampled in kinds]
-        if rungs and rungs[-1].is_exact and rungs[-1].cost < 3 + n_classes:
+        if (
+            rungs
+            and rungs[-1].is_exact
+            and rungs[-1].cost < (1.5 if self.sample_size else 3 + n_classes)
+        ):
             return rungs[-1:]
         # Without a penalty, only the whole Hessian can tell whether columns are dependent.
-        patience = 30 if penalty.is_smooth else 150
+        patience = 30 if penalty.is_smooth else 10 if rows.is_sparse or self.rough else math.inf
         if not rungs or (rungs[0].cost > patience and not penalty.free.any()):
             rungs.insert(0, Rung(Form.DIAGONAL, False, 2.5))
         return rungs
@@ -162,7 +190,7 @@ class Ladder:
         whole = form is Form.WHOLE
         n_sets = max(1, n_classes * (n_classes - 1) // 2) if whole else n_classes
         size, n_factors = (n_classes * width, 1) if whole else (width, n_classes)
-        per_row = 8 + numbers * (1 + numbers / 30) + scattered * (4 + 2 * scattered + numbers)
+        per_row = 2 + numbers * (0.5 + numbers / 30) + scattered * (4 + 2 * scattered + numbers)
         share = self.sample_size / rows.n_rows if sampled else 1.0
         forming = share * (one_pass + n_sets * rows.n_rows * per_row) + n_sets * _CALL_WORK
         return (forming + n_factors * (size**3 / 40 + 30 * size**2)) / one_pass
@@ -178,7 +206,7 @@ def _suits_row_space(problem: Problem) -> bool:
     return is_wide and fits and rows.n_rows < MOST_PARAMETERS
 
 
-def _each_class(factors: list[Callable[[Floats], Floats]]) -> Inverse:
+def _each_class(factors: list[Factor]) -> Inverse:
     return lambda gradient: np.array([f(row) for f, row in zip(factors, gradient, strict=True)])
 
 

@@ -23,6 +23,7 @@ _SAMPLE_EPOCHS = 60
 # Below this many parameters, choosing among the columns costs more than it saves.
 _FEW_FOR_WORKING_SET = 400
 _FIRST_WORKING_SET = 200
+_FEW_JOINING = 0.12
 
 
 def minimise(problem: Problem, goal: Goal, log: Log, start: Floats | None = None) -> Run:
@@ -55,17 +56,15 @@ def _descend(ladder: Ladder, goal: Goal, log: Log, point: Point) -> Run:
 
 def _sample_start(ladder: Ladder, goal: Goal) -> tuple[Point | None, Goal]:
     """The point on all rows at the sample's optimum, if that is a sound place to start."""
-    sample, problem = ladder.sample, ladder.problem
+    sample, problem = ladder.sample.problem, ladder.problem
     try:
         cold = sample.intercept_only
         # The sample's optimum is itself about this far from the true one.
         gap = 0.03 * np.prod(problem.shape) / ladder.sample_size
-        rough_goal = Goal(gap, floor=GAP_FLOOR * cold.value)
-        run = _descend(Ladder(sample, may_sample=False), rough_goal, Log(_SAMPLE_EPOCHS), cold)
+        rough_goal = Goal(gap, floor=GAP_FLOOR * cold.value, rough=True)
+        run = _descend(ladder.sample, rough_goal, Log(_SAMPLE_EPOCHS), cold)
     except DataError:
         # All rows will either do better, or name the cell by its true place.
-        return None, goal
-    if run.status is Status.SEPARATED:
         return None, goal
     point = problem.at(run.parameters)
     # An outlier in the sample can inflate its loss, and with it the floor, by at most the slack.
@@ -78,7 +77,7 @@ def _sample_start(ladder: Ladder, goal: Goal) -> tuple[Point | None, Goal]:
 def _on_working_sets(problem: Problem, goal: Goal, log: Log, point: Point) -> Run:
     """As in Johnson and Guestrin's Blitz (2015) and Massias, Gramfort and Salmon's Celer (2018)."""
     penalty, n_columns = problem.penalty, problem.rows.n_columns
-    run, exact = None, False
+    run, exact, exact_rounds, rough_gap = None, False, 0, 0.1
     chosen: Indices = np.empty(0, dtype=np.intp)
     while True:
         pull = np.abs(problem.steepest(point)[:, :-1]).max(axis=0)
@@ -91,35 +90,42 @@ def _on_working_sets(problem: Problem, goal: Goal, log: Log, point: Point) -> Ru
             return _widened(run, chosen)._replace(
                 parameters=point.parameters, point=point, status=status
             )
-        if exact:
-            # Near the end no column leaves, so that the search cannot go round in circles.
-            kept |= ~outside
-        if run is None or n_joining:
-            chosen = _choose(problem, point, kept, n_joining, grow=not exact)
-            if 2 * len(chosen) > n_columns:
-                return _descend(Ladder(problem), goal, log, point)
-            ladder = Ladder(problem.of_columns(chosen))
+        exact = exact or n_joining <= _FEW_JOINING * kept.sum() or rough_gap < 1e-9
+        # Near the end no column leaves, so that the search cannot go round in circles.
+        kept |= ~outside & (exact_rounds > 2)
+        exact_rounds += exact
+        chosen = _choose(problem, point, kept, n_joining)
+        if 2 * len(chosen) > n_columns:
+            return _descend(Ladder(problem), goal, log, point)
         # While many columns are still waiting, precision on this set would be wasted.
-        exact = exact or np.count_nonzero(pull[~kept]) <= len(chosen) - kept.sum()
+        ladder = Ladder(problem.of_columns(chosen), rough=not exact)
+        rough_gap *= 0.2
         places = np.append(chosen, n_columns)
         inner = point._replace(
             parameters=point.parameters.take(places, axis=1),
             gradient=point.gradient.take(places, axis=1),
         )
-        run = _descend(ladder, goal if exact else Goal(1e-3, floor=goal.floor), log, inner)
+        run = _descend(
+            ladder,
+            goal if exact else Goal(max(rough_gap, 2e-3), floor=goal.floor, rough=True),
+            log,
+            inner,
+        )
         parameters = np.zeros(problem.shape)
         parameters[:, places] = run.parameters
         point = problem.at(parameters)
 
 
-def _choose(problem: Problem, point: Point, kept: Mask, n_joining: int, *, grow: bool) -> Indices:
+def _choose(problem: Problem, point: Point, kept: Mask, n_joining: int) -> Indices:
     """The kept columns, and those whose gradient is largest beside their penalty."""
     gradient, penalty = point.gradient[:, :-1], problem.penalty
     push = (-gradient if penalty.positive else np.abs(gradient)).max(axis=0)
     with np.errstate(over="ignore"):
         urgency = np.where(kept, np.inf, push / (penalty.l1 + 1e-200))
     n_kept = int(kept.sum())
-    room = min(max(n_kept, _FIRST_WORKING_SET), 2 * n_joining + 20 + (n_kept // 4 if grow else 0))
+    # A sparse column is cheap to carry, so there a few large sets beat many small ones.
+    most = max(3 * n_kept // 2, 3 * _FIRST_WORKING_SET) * (10 if problem.rows.is_sparse else 1)
+    room = min(most, 3 * n_joining + n_kept // 4 + 20)
     count = min(len(kept), n_kept + room)
     return np.sort(np.argpartition(-urgency, count - 1)[:count])
 

@@ -13,7 +13,7 @@ from scipy.linalg import lapack
 
 from downslope.compiled import kernel
 from downslope.objective.loss import Floats
-from downslope.solvers.curvature.dependence import Mask, centred
+from downslope.solvers.curvature.dependence import WEAK, Mask, centred
 from downslope.solvers.problem import Point, Problem
 
 _MOST_ROUNDS = 200
@@ -44,6 +44,9 @@ class ProximalNewton:
         self.hessian = hessian
         self.l1 = each_parameter(penalty.l1, 0.0) * self.scale
         self.positive = each_parameter(np.full(width - 1, penalty.positive), False)
+        self.problem = problem
+        self.is_solved = False
+        self.slope = np.zeros(len(hessian))
         self.stuck = ~moving & each_parameter(np.ones(width - 1, dtype=bool), False)
 
     def propose(self, point: Point) -> tuple[Floats, float]:
@@ -51,7 +54,12 @@ class ProximalNewton:
         parameters = point.parameters.ravel()
         start, gradient = parameters * self.unit, point.gradient.ravel() * self.scale
         move = minimise_model(self.hessian, gradient, self.l1, self.positive, start)
-        decrease = -_change(self.hessian, gradient, self.l1, start, move)
+        self.slope = gradient + self.hessian @ move
+        decrease = _decrease(gradient, self.slope, self.l1, start, move)
+        left = np.where(start + move == 0, self._pull() - self.l1, 0.0).clip(min=0.0)
+        left += np.abs(self.slope + self.l1 * np.sign(start + move)) * (start + move != 0)
+        # Even along a direction that is only just not null, what is left could not matter.
+        self.is_solved = bool(left @ left / WEAK <= 1e-8 * (point.value - decrease))
         # Written so that a coefficient that the model sends to 0 arrives there exactly.
         to_zero = ((start + move == 0) & (self.scale > 0)) | self.stuck
         step = np.where(to_zero, -parameters, move * self.scale)
@@ -59,6 +67,31 @@ class ProximalNewton:
 
     def learn(self, before: Point, after: Point) -> None:
         """The model is rebuilt when it goes stale, not corrected."""
+
+    def _pull(self) -> Floats:
+        """How hard the model draws each parameter away from 0, after the last step."""
+        return np.where(self.positive, -self.slope, np.abs(self.slope))
+
+    def shortest(self, parameters: Floats) -> Floats:
+        """The optimum of least norm, where dependent columns tie under the penalty."""
+        values = parameters.ravel()
+        bounded = (self.l1 > 0) | self.positive
+        at_threshold = (
+            self._pull() >= (1 - 1e-7) * self.l1 - 1e-12 * np.abs(values * self.unit).max()
+        )
+        tied = np.flatnonzero(((values != 0) | at_threshold | ~bounded) & (self.scale > 0))
+        null = null_directions(self.hessian[np.ix_(tied, tied)]) * self.scale[tied, None]
+        if not null.size:
+            return parameters
+        signs = np.where(values != 0, np.sign(values), np.where(self.slope > 0, -1.0, 1.0))
+        signs = np.where(self.positive, 1.0, signs) * bounded
+        is_coef = (tied + 1) % parameters.shape[1] != 0
+        shorter = values.copy()
+        shorter[tied] = _shortest_with_signs(values[tied], null, signs[tied], is_coef)
+        shorter = shorter.reshape(parameters.shape)
+        # A direction that is only nearly null would cost something.
+        before, after = (self.problem.at(own).value for own in (parameters, shorter))
+        return shorter if after <= before * (1 + 1e-10) else parameters
 
 
 def minimise_model(
@@ -70,9 +103,9 @@ def minimise_model(
     """
     move, slope = np.zeros_like(start), gradient.copy()
     bounded = (l1 > 0) | positive
-    settled = None
+    settled, gained = None, 0.0
     for _ in range(_MOST_ROUNDS):
-        _descend_coordinates(hessian, l1, positive, start, move, slope, 5 + len(start) // 40)
+        _descend_coordinates(hessian, l1, positive, start, move, slope, 5 + len(start) // 100)
         signs = np.sign(start + move) * bounded
         if settled is not None and np.array_equal(signs, settled):
             break
@@ -89,6 +122,9 @@ def minimise_model(
         move[inside] = np.where(arrives, -start[inside], move[inside] + change)
         slope = gradient + hessian @ move
         settled = signs if is_whole else None
+        before, gained = gained, _decrease(gradient, slope, l1, start, move)
+        if gained - before <= 1e-12 * gained:
+            break
     return move
 
 
@@ -117,10 +153,39 @@ def _solve_with_signs(
     return options[changes.argmin()], False
 
 
-def _change(hessian: Floats, gradient: Floats, l1: Floats, start: Floats, move: Floats) -> float:
+def null_directions(hessian: Floats) -> Floats:
+    """The directions, as columns, in which a matrix with a unit diagonal has no curvature."""
+    factor, failed = lapack.dpotrf(hessian) if len(hessian) else (hessian, False)
+    if not failed and (factor.diagonal() ** 2 > WEAK).all():
+        return hessian[:, :0]
+    values, vectors = np.linalg.eigh(hessian)
+    null: Floats = vectors[:, values < WEAK]
+    null[np.linalg.norm(null, axis=1) < 1e-7] = 0.0
+    return null
+
+
+def _shortest_with_signs(values: Floats, null: Floats, signs: Floats, counted: Mask) -> Floats:
+    """values + null·t with the least norm over the `counted` entries that keeps every sign.
+
+    The dual of that small programme has only a constraint λ ≥ 0, which `minimise_model` handles.
+    """
+    to_basis = np.linalg.pinv(null[counted], rcond=1e-12)
+    shortest = values - null @ (to_basis @ values[counted])
+    response = null @ to_basis @ (null @ to_basis).T
+    held = np.flatnonzero((signs != 0) & (response.diagonal() > 1e-20))
+    scale = signs[held] / np.sqrt(response.diagonal()[held])
+    none = np.zeros(len(held))
+    dual = response[np.ix_(held, held)] * scale * scale[:, None]
+    pushes = minimise_model(dual, scale * shortest[held], none, none == 0, none)
+    shortest += response[:, held] @ (scale * pushes)
+    is_zero = (signs != 0) & (signs * shortest <= 1e-9 * np.abs(shortest - values))
+    return np.where(is_zero, 0.0, shortest)
+
+
+def _decrease(gradient: Floats, slope: Floats, l1: Floats, start: Floats, move: Floats) -> float:
     same_side = np.sign(start + move) == np.sign(start)
     growth = np.where(same_side, np.sign(start) * move, np.abs(start + move) - np.abs(start))
-    return float((gradient * move + l1 * growth).sum() + 0.5 * move @ hessian @ move)
+    return -float((0.5 * (gradient + slope) * move + l1 * growth).sum())
 
 
 @kernel

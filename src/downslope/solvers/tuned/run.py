@@ -47,11 +47,13 @@ class Goal(NamedTuple):
         gap: The gap that counts as the optimum.
         polish: Whether to go on from there to full precision.
         floor: The least loss that the gap is measured against; 0 has it worked out.
+        rough: Whether this is only a start for another descent, and so needs no guarantee.
     """
 
     gap: float
     polish: bool = False
     floor: float = 0.0
+    rough: bool = False
 
 
 class Run(NamedTuple):
