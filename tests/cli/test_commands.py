@@ -10,7 +10,9 @@ import numpy as np
 import pytest
 
 from downslope.cli import main
+from downslope.cli.arguments import attribute_lines
 from downslope.training import load, train
+from downslope.training.options import Options, flag, keywords_of
 from tests.training.tables import FIVE_HOUSES, healthy, written
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -49,6 +51,12 @@ def test_the_example_from_table_to_predictions(run):
     ("flags", "options"),
     [
         ("", {}),
+        (
+            "--optimizer adam --batch-size 16 --learning-rate 0.05 --schedule cosine --epochs 9 "
+            "--no-shuffle --init random --tol none",
+            {"optimizer": "adam", "batch_size": 16, "learning_rate": 0.05, "schedule": "cosine"}
+            | {"epochs": 9, "shuffle": False, "init": "random", "tol": None},
+        ),
         ("--seed 3 --test-size 0.3 --cv 3", {"seed": 3, "test_size": 0.3, "cv": 3}),
         ("--drop a --drop b --no-intercept", {"drop": ["a", "b"], "intercept": False}),
         (
@@ -98,6 +106,23 @@ def test_classes_come_with_probabilities_and_a_line_for_each_row(run):
     assert header == ["prediction", "probability_low", "probability_mid", "probability_top"]
     assert len(lines) == 4 and lines[0] == lines[3]
     assert [sum(map(float, line[1:])) for line in lines] == pytest.approx([1] * 4)
+
+
+def test_intervals(run):
+    run("fit t.csv --target y --model m.json")
+    for flags, level in {"--interval": 0.95, "--interval 0.5": 0.5}.items():
+        header, *lines = run(f"predict m.json t.csv {flags}")[1].splitlines()
+        assert header == "prediction,lower,upper"
+        ends = np.loadtxt(lines, delimiter=",")[:, 1:]
+        assert (ends == load("m.json").predict_interval("t.csv", level)).all()
+    assert run("predict m.json t.csv --interval 95")[:2] == (2, "")
+
+
+def test_every_option_is_a_flag_with_help(run):
+    shown = run("fit --help")[1]
+    for record in Options.records().values():
+        assert all(flag(keyword) in shown for keyword in keywords_of(record))
+        assert attribute_lines(record).keys() == set(keywords_of(record).values())
 
 
 def test_text_stays_text(run):

@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
+import statsmodels.api as sm
 from scipy.special import expit
 
 from downslope.errors import DataWarning
-from downslope.training import train
-from tests.training.tables import healthy, kinds
+from downslope.training import influence, train
+from tests.training.tables import design_of, healthy, kinds
 
 
 @pytest.mark.parametrize("n", [40, 300, 6000])
@@ -66,3 +67,29 @@ def test_imbalance_and_its_cure():
     assert "'fraud'" in kinds(plain)["imbalance"].message
     assert kinds(balanced) == {}
     assert plain.metrics["test"]["recall"] < 0.2 < 0.5 < balanced.metrics["test"]["recall"]
+
+
+@pytest.mark.parametrize(
+    ("target", "options", "family"),
+    [
+        ("number", {}, sm.families.Gaussian()),
+        ("number", {"standard_errors": "robust"}, sm.families.Gaussian()),
+        ("two", {}, sm.families.Binomial()),
+    ],
+)
+def test_an_influential_row_is_named_with_its_distance(target, options, family):
+    table = healthy(200, target=target)
+    table["b"][41], table["y"][41] = 12, "yes" if target == "two" else 14
+    model = train(table, "y", test_size=0, **options)
+    X = sm.add_constant(design_of(table, model))
+    y = table["y"] == "yes" if target == "two" else table["y"]
+    distance = sm.GLM(y, X, family).fit().get_influence().cooks_distance[0][41]
+    message = kinds(model)["influential"].message
+    assert "on row 42 " in message and f"up to {distance:.2g})" in message
+
+
+def test_a_wild_target_is_found_among_many_rows(monkeypatch):
+    monkeypatch.setattr(influence, "_CHEAP", 0)
+    table = healthy(3000)
+    table["y"][2500] = 90
+    assert "on row 2501 " in kinds(train(table, "y", test_size=0))["influential"].message

@@ -88,7 +88,7 @@ def test_exposure_gives_a_poisson_rate():
     model = train(table, "y", exposure="years", **ALL_ROWS)
     peer = sk.PoissonRegressor(alpha=0, tol=1e-10).fit(x[:, None], table["y"] / years, years)
     assert model.coefficients == pytest.approx({"x": peer.coef_[0]}, rel=1e-5)
-    with pytest.warns(DataWarning, match="1 row with no exposure"):
+    with pytest.warns(DataWarning, match="'years': 1 row with no usable value"):
         predicted = model.predict({"x": [0.0, 0.0, 0.0], "years": [2, 0, np.nan]})
     np.testing.assert_allclose(predicted, np.exp(peer.intercept_) * np.array([2, 0, 1]), rtol=1e-5)
 

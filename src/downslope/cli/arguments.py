@@ -81,6 +81,14 @@ def _predict(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--output", type=Path, metavar="FILE", help="Write here and not to standard output."
     )
+    parser.add_argument(
+        "--interval",
+        type=_reader({"float"}),
+        nargs="?",
+        const=0.95,
+        metavar="LEVEL",
+        help="Add the columns lower and upper, at this level (0.95 if not given).",
+    )
 
 
 def _evaluate(parser: ArgumentParser) -> None:

@@ -25,23 +25,23 @@ def fit(data: list[str], model: Path | None = None, as_json: bool = False, **key
     source, options = _source(data), Options.of(keywords)
     if model is not None:
         check_destination(model, input_paths(source, options))
-    trained = run_training(source, options)
-    fitted = Model(trained.predictor, trained.training, trained.run)
+    predictor, training, run = run_training(source, options)
+    fitted = Model(predictor, training, run)
     if model is not None:
         fitted.save(model)
     print(_as_json(fitted.to_dict()) if as_json else fitted.summary(_FEATURES_SHOWN), flush=True)
-    for concern in trained.concerns:
+    for concern in run.concerns:
         if isinstance(concern, ConvergenceWarning):
             tell(str(concern), "warning")
     if model is not None and not as_json:
         print(f"\nSaved the model to {str(model)!r}.")
 
 
-def predict(model: Path, data: list[str], output: Path | None = None, **reading: Any) -> None:
+def predict(model: Path, data: list[str], output: Path | None = None, **keywords: Any) -> None:
     fitted, source = load(model), _source(data)
     if output is not None:
         check_destination(output, [model, *source_paths(source)])
-    predictions = fitted.predictions(source, **reading)
+    predictions = fitted.predictions(source, **keywords)
     if output is not None:
         with replacing(output) as file:
             write_csv(file, predictions.names, predictions)
@@ -49,6 +49,9 @@ def predict(model: Path, data: list[str], output: Path | None = None, **reading:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8")
         write_csv(sys.stdout, predictions.names, predictions)
+    if "interval" in keywords and (outcome := fitted.predictor.outcome).loss_name != "squared":
+        mean = f"probability of {outcome.classes[1]!r}" if outcome.classes else "expected value"
+        tell(f"The interval is for a row's {mean}, not for its own outcome.")
     for note in predictions.notes():
         tell(note)
 

@@ -17,6 +17,8 @@ from downslope.training.options import Options
 from downslope.training.outcome import Observed, Outcome
 from downslope.training.splits import Fold, Splitter
 
+VALIDATION_SIZE = 0.1
+
 
 @dataclass(frozen=True)
 class Piece:
@@ -143,6 +145,13 @@ class Dataset:
         if not self.outcome.classes:
             return None if counts[1] else "target above 0"
         return None if counts.all() else f"row of class {self.outcome.classes[counts.argmin()]!r}"
+
+    def set_aside(self, pool: Mask) -> Fold:
+        """Part a pool into the rows to train on and the validation rows."""
+        share = self.options.validation.validation_size
+        if share is None:
+            share = VALIDATION_SIZE if self.options.descent.early_stopping else 0.0
+        return self.splitter.hold_out(pool, share)
 
     def folds(self, pool: Mask, n_folds: int) -> list[Fold]:
         """The folds of a pool that a model can be learned in."""

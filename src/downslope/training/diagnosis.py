@@ -11,8 +11,9 @@ from downslope.objective.loss import Floats
 from downslope.tables.names import listed
 from downslope.training.dataset import Dataset, class_shares
 from downslope.training.fitting import Fit
+from downslope.training.influence import find_influential
 from downslope.training.leaks import MOST_TERMS, leak_finding
-from downslope.training.record import Finding
+from downslope.training.record import Finding, Training
 from downslope.training.scores import Metric, Scores
 from downslope.training.shapes import NumberSample, find_collinear, find_curves
 
@@ -24,16 +25,13 @@ RARE_CLASS = 0.2
 
 
 def diagnose(
-    dataset: Dataset,
-    fit: Fit,
-    leak: Finding | None,
-    train: Scores,
-    test: Scores | None,
-    cv: Scores | None,
+    dataset: Dataset, fit: Fit, training: Training, leak: Finding | None
 ) -> tuple[Finding, ...]:
-    n_folds = 1 if test else dataset.options.validation.cv or 1
+    train = training.train
     leak = leak or _deciding_sum(fit, train)
-    found = [leak, *_from_solver(fit), _overfitting(fit, train, test or cv, n_folds)]
+    found = [leak, *_from_solver(fit), _overfitting(fit, training)]
+    if not _is_exact(train):
+        found.append(find_influential(fit))
     if dataset.informative_rows(fit.design.train) >= _FEWEST_ROWS:
         sample = NumberSample.of(fit)
         # What an exact fit leaves is rounding, which has patterns of its own.
@@ -84,7 +82,9 @@ def _is_exact(train: Scores) -> bool:
     return (_loss(train).value or 0) <= 1e-9 * (_loss(train).baseline or 0)
 
 
-def _overfitting(fit: Fit, train: Scores, held_out: Scores | None, n_folds: int) -> Finding | None:
+def _overfitting(fit: Fit, training: Training) -> Finding | None:
+    train, held_out = training.train, training.test or training.cv
+    n_folds = 1 if training.test else training.n_folds
     if held_out is None:
         return None
     inside, outside = _loss(train), _loss(held_out)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from downslope.errors import DataError
-from downslope.tables import ReadOptions, Table, read_table
+from downslope.tables import ReadOptions, Table, read_table, remarks_on
 from downslope.tables.labels import Mask
 from downslope.tables.names import counted
 from downslope.training.dataset import Dataset, Piece, require_rows
@@ -54,7 +54,7 @@ class LabelledTable:
 
 def reading_notes(table: Table, names: Iterable[str], skipped: Counter[str]) -> list[str]:
     """What was decided about a file, about these columns of it, and about rows to skip."""
-    remarks = [remark for name in names for remark in table.columns[name].remarks]
+    remarks = remarks_on([table.columns[name] for name in names])
     skips = [f"Skipped {counted(count, 'row')} with {why}." for why, count in skipped.items()]
     return [*table.notes, *remarks, *skips]
 
@@ -68,7 +68,7 @@ def cross_validate(dataset: Dataset, pool: Mask, n_folds: int) -> tuple[Scores, 
         raise DataError(
             "The training rows have too few groups, times or rows of some class to cross-validate."
         )
-    return tuple(fit(dataset, fold.train).score(fold.test) for fold in folds)
+    return tuple(fit(dataset, dataset.set_aside(fold.train)).score(fold.test) for fold in folds)
 
 
 def learning_curve(dataset: Dataset, split: Fold) -> tuple[CurvePoint, ...]:
@@ -77,12 +77,11 @@ def learning_curve(dataset: Dataset, split: Fold) -> tuple[CurvePoint, ...]:
         split = dataset.splitter.hold_out(split.train, 0.2)
     points, size = [], _FEWEST_CURVE_ROWS - 1
     for share in _CURVE_SHARES:
-        train = dataset.splitter.thinned(split.train, share)
-        if np.count_nonzero(train) > size and split.test.any() and not dataset.lacks(train):
-            fitted, size = fit(dataset, train), int(np.count_nonzero(train))
-            points.append(
-                CurvePoint(fitted.score(train), fitted.score(split.test, dataset.splitter))
-            )
+        pool = dataset.splitter.thinned(split.train, share)
+        if np.count_nonzero(pool) > size and split.test.any() and not dataset.lacks(pool):
+            fitted, size = fit(dataset, dataset.set_aside(pool)), int(np.count_nonzero(pool))
+            held_out = fitted.score(split.test, dataset.splitter)
+            points.append(CurvePoint(fitted.score(fitted.design.train), held_out))
     return tuple(points)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,15 +10,17 @@ import numpy as np
 from downslope.errors import CellError, DataError
 from downslope.objective.loss import Floats
 from downslope.rows import predict_scores
-from downslope.solvers import Descent, Result, concerns, solve
+from downslope.solvers import Result, concerns
+from downslope.solvers.watch import Epoch, Watch
 from downslope.tables import Encoder
 from downslope.tables.labels import Mask
 from downslope.training.dataset import Dataset, Design, Piece, class_shares
 from downslope.training.log_target import Unlog, learn_unlog
-from downslope.training.penalties import Chosen, Objective, choose_penalty, may_search
+from downslope.training.objective import Objective
+from downslope.training.penalties import Chosen, choose_penalty, may_search
 from downslope.training.predictor import Predictor
 from downslope.training.scores import N_BATCHES, Scorer, Scores
-from downslope.training.splits import Splitter
+from downslope.training.splits import Fold, Splitter
 
 _ROWS_FOR_QUANTILE = 200_000
 
@@ -39,25 +41,36 @@ class Fit:
 
 
 def fit(
-    dataset: Dataset, train: Mask, encoder: Encoder | None = None, *, last: bool = False
+    dataset: Dataset,
+    part: Fold,
+    encoder: Encoder | None = None,
+    *,
+    reported: bool = False,
+    callback: Callable[[Epoch], object] | None = None,
 ) -> Fit:
-    """Learn everything from the rows in `train`. If `last`, the table is not needed afterwards."""
-    options = dataset.options
+    """Learn everything from `part.train`, with `part.test` as the validation rows.
+
+    The fit that is `reported` comes last: it may empty the table, and it gets standard errors.
+    """
+    options, (train, validation) = dataset.options, part
     encoder = encoder or dataset.learn(train)
     searches = may_search(dataset, dataset.informative_rows(train), len(encoder.features))
-    design = dataset.design(encoder, train, last=last and not searches)
-    objective = Objective(design, options.coefficients)
+    design = dataset.design(encoder, train, last=reported and not searches)
+    objective = Objective(design, options, reported=reported)
+    is_watched = options.descent.is_textbook and validation.any()
+    watch = Watch(design.rows(validation) if is_watched else None, callback)
     try:
         penalty = choose_penalty(dataset, design, objective)
         result = penalty.unpenalised
-        if result is None or penalty.choice.alpha or options.descent != Descent():
-            result = solve(objective.problem(penalty.choice.alpha), options.descent)
+        if result is None or penalty.choice.alpha or callback:
+            result = objective.solve(penalty.choice.alpha, watch)
     except CellError as error:
         raise DataError(
             f"The feature {encoder.names[int(error.column)]!r} reaches {error.value:g}, which is "
             "too large to square. Change its unit, or name it in --log."
         ) from None
     warnings = concerns(result, encoder.names)
+    robust = options.coefficients.standard_errors == "robust"
     predictor = Predictor(
         dataset.outcome,
         encoder,
@@ -66,6 +79,7 @@ def fit(
         objective.spreads,
         _baseline(design),
         _unlog(design, result, forecasts=options.validation.time is not None),
+        objective.covariance(penalty.choice.alpha, result, robust=robust),
     )
     return Fit(predictor, design, objective, penalty, result, warnings)
 

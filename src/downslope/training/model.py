@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
@@ -14,33 +14,43 @@ from numpy.typing import NDArray
 
 from downslope.errors import DataWarning, OptionError
 from downslope.objective.loss import Floats
-from downslope.tables import read_table
+from downslope.solvers.watch import Epoch
 from downslope.training.evaluation import LabelledTable
 from downslope.training.files import check_destination
 from downslope.training.model_file import read_model, write_model
 from downslope.training.options import Options, read_options
 from downslope.training.pipeline import run_training
-from downslope.training.predictor import Columns, Predictions, Predictor
+from downslope.training.predictions import Columns, Predictions
+from downslope.training.predictor import Predictor
 from downslope.training.record import Evaluation, Run, Training
-from downslope.training.scores import Scores
+from downslope.training.scores import Scores, defined
 from downslope.training.summary import describe_training
 
 
-def train(data: Any, target: str | int, **options: Any) -> Model:
+def train(
+    data: Any,
+    target: str | int,
+    *,
+    callback: Callable[[Epoch], object] | None = None,
+    **options: Any,
+) -> Model:
     """Train a model on a table: a path, a glob, a data frame or a dictionary of columns.
 
     `options` are those of `downslope fit`, with underscores for hyphens: `test_size=0`,
-    `drop=["id"]`, `penalty="lasso"`, `scale=False`.
+    `drop=["id"]`, `penalty="lasso"`, `scale=False`. A textbook solver calls
+    `callback` after each epoch, and stops if it returns True.
 
     Raises:
         DataError: If the table cannot be used.
         OptionError: If an option is unknown or cannot work.
         DivergenceError: If a learning rate that was given is too large.
     """
-    trained = run_training(data, Options.of({"target": target, **options}))
-    for concern in trained.concerns:
+    predictor, training, run = run_training(
+        data, Options.of({"target": target, **options}), callback
+    )
+    for concern in run.concerns:
         warnings.warn(concern, stacklevel=2)
-    return Model(trained.predictor, trained.training, trained.run)
+    return Model(predictor, training, run)
 
 
 def load(path: str | PathLike[str]) -> Model:
@@ -112,11 +122,35 @@ class Model:
         _, *probabilities = self._predicted(self.predictions(data, **reading)).values()
         return np.column_stack(probabilities)
 
-    def predictions(self, data: Any, **reading: Any) -> Predictions:
+    def predict_interval(self, data: Any, level: float = 0.95, **reading: Any) -> Floats:
+        """(rows, 2) lower and upper ends.
+
+        For least squares they bound a new row's target; for other losses, its mean or the second
+        class's probability. Raises OptionError, with the reason, if the model has none.
+        """
+        columns = self._predicted(self.predictions(data, level, **reading))
+        return np.column_stack([columns["lower"], columns["upper"]])
+
+    def predictions(self, data: Any, interval: float | None = None, **reading: Any) -> Predictions:
         """The columns that `downslope predict` writes, to go through a chunk at a time."""
-        predictor = self.predictor
-        needed = [*predictor.encoder.columns, *filter(None, [predictor.outcome.exposure])]
-        return Predictions(predictor, read_table(data, read_options(reading), needed))
+        return Predictions(self.predictor, data, read_options(reading), interval)
+
+    def inference(self, level: float = 0.95) -> dict[str, Any] | None:
+        """Each coefficient's "standard_error", "p_value", "lower" and "upper".
+
+        The result has "intercept" and "coefficients", shaped like those attributes. It is None
+        where they would not be valid, and `notes` says why.
+        """
+        if (estimates := self.predictor.estimates(level)) is None:
+            return None
+        keys = ("standard_error", "p_value", "lower", "upper")
+        parts = (estimates.standard_errors, estimates.p_values, estimates.lower, estimates.upper)
+        *features, intercept = (
+            self._by_class([dict(zip(keys, map(defined, own), strict=True)) for own in by_score])
+            for by_score in np.transpose(parts)
+        )
+        coefficients = dict(zip(self.predictor.encoder.names, features, strict=True))
+        return {"level": level, "intercept": intercept, "coefficients": coefficients}
 
     def evaluate(self, data: Any, **reading: Any) -> Evaluation:
         """Score the model on a table that has the target. `.scores["r2"]` is one metric."""
@@ -124,13 +158,13 @@ class Model:
 
     def summary(self, most_features: int = 200) -> str:
         """What `downslope fit` prints. Past `most_features`, those with the largest effect."""
-        curve = self.run.learning_curve if self.run else ()
-        return describe_training(self.predictor, self.training, curve, most_features)
+        return describe_training(self.predictor, self.training, self.run, most_features)
 
     def to_dict(self) -> dict[str, Any]:
         """What `downslope fit --json` prints."""
         outcome, training = self.predictor.outcome, self.training
         curve = self.run.learning_curve if self.run else ()
+        search = self.run.result.search if self.run else None
         return {
             "target": outcome.target.name,
             "task": "classification" if outcome.classes else "regression",
@@ -138,16 +172,18 @@ class Model:
             "classes": list(outcome.classes) or None,
             "intercept": self.intercept,
             "coefficients": self.coefficients,
+            "inference": self.inference(),
             "penalty": asdict(training.penalty),
             "converged": self.converged,
             "stopped": training.stop.reason,
             "epochs": training.stop.epochs,
             "rows": self.rows,
-            **scores_by_part({"train": None, "test": None} | training.scores),
+            **_scores_by_part({"train": None, "test": None} | training.scores),
             "learning_curve": [
                 {"rows": p.train.n_rows, "train": dict(p.train), "held_out": dict(p.held_out)}
                 for p in curve
             ],
+            "rate_search": search and _search_as_dict(search),
             "findings": [asdict(f) | {"columns": list(f.columns)} for f in training.findings],
             "notes": self.notes,
         }
@@ -157,7 +193,7 @@ class Model:
         check_destination(Path(path), self.run.inputs if self.run else ())
         write_model(Path(path), self.predictor, self.training)
 
-    def _by_class(self, values: Sequence[float]) -> Any:
+    def _by_class(self, values: Sequence[Any]) -> Any:
         if len(values) == 1:
             return values[0]
         return dict(zip(self.predictor.outcome.classes, values, strict=True))
@@ -170,7 +206,15 @@ class Model:
         return {name: np.concatenate([c[name] for c in chunks]) for name in predictions.names}
 
 
-def scores_by_part(parts: dict[str, Scores | None]) -> dict[str, Any]:
+def _search_as_dict(search: Any) -> dict[str, Any]:
+    trials = [
+        {"rate": trial.rate, "verdict": str(trial.verdict), "loss": defined(trial.final_loss)}
+        for trial in search.trials
+    ]
+    return {"best": search.best, "trials": trials}
+
+
+def _scores_by_part(parts: dict[str, Scores | None]) -> dict[str, Any]:
     views = {part: scores and scores.to_dict() for part, scores in parts.items()}
     keys = ("metrics", "spread", "baseline", "confusion")
     return {key: {part: view and view[key] for part, view in views.items()} for key in keys}

@@ -16,6 +16,7 @@ import numpy as np
 from downslope import __version__
 from downslope.errors import DataError
 from downslope.objective.loss import Floats
+from downslope.solvers.inference import Covariance, Withheld
 from downslope.tables import Encoder
 from downslope.tables.records import from_plain, to_plain
 from downslope.training.files import replacing
@@ -54,6 +55,7 @@ def write_model(path: Path, predictor: Predictor, training: Training) -> None:
         ],
         "encoder": predictor.encoder.to_record(),
         "training": to_plain(training),
+        "covariance": _covariance_record(predictor.covariance),
     }
     with replacing(path) as file:
         file.write(_laid_out(document) + "\n")
@@ -114,7 +116,23 @@ def _predictor(document: dict[str, Any]) -> Predictor:
         _numbers([f["spread"] for f in features], (n_features,), "spreads"),
         _numbers(head.baseline, (n_scores,), "baseline"),
         head.unlog,
+        _covariance(document["covariance"], (n_scores, n_features + 1, n_features + 1)),
     )
+
+
+def _covariance_record(covariance: Covariance | Withheld) -> dict[str, Any]:
+    if isinstance(covariance, Withheld):
+        return {"withheld": covariance.reason}
+    return covariance.to_record()
+
+
+def _covariance(record: Any, shape: tuple[int, ...]) -> Covariance | Withheld:
+    if "withheld" in record:
+        return Withheld(str(record["withheld"]))
+    covariance = Covariance.from_record(record)
+    if covariance.root.shape != shape:
+        raise ValueError("the covariance does not match the coefficients")
+    return covariance
 
 
 def _numbers(plain: Any, shape: tuple[int, ...], what: str) -> Floats:

@@ -193,6 +193,10 @@ class Options:
     reading: ReadOptions
     descent: Descent
 
+    def __post_init__(self) -> None:
+        if self.descent.early_stopping and self.validation.validation_size == 0:
+            raise OptionError("--early-stopping needs rows to watch, but --validation-size is 0.")
+
     @classmethod
     def records(cls) -> dict[str, Any]:
         """The class of each part, by name."""

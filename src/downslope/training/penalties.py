@@ -3,50 +3,28 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from downslope.errors import DataError
 from downslope.objective.loss import Floats
-from downslope.objective.penalty import Penalty, strength_per_mean
-from downslope.solvers import Descent, Problem, Result, solve
+from downslope.solvers import Result
+from downslope.solvers.paths import solve_path, strength_grid
 from downslope.solvers.result import Status
 from downslope.training.dataset import Dataset, Design
-from downslope.training.options import Coefficients, Options
+from downslope.training.objective import Objective
+from downslope.training.options import Options
 from downslope.training.record import PenaltyChoice, PenaltyCurve
 from downslope.training.splits import Fold
 
 N_FOLDS = 5
+_RIDGE_STRENGTHS, _L1_STRENGTHS = 20, 40
 # With n rows and p coefficients, no penalty can take more than about p/n off the held-out loss.
 ROWS_PER_COEFFICIENT = 100
 FEWEST_ROWS_TO_SEARCH = 20
 # A penalty clearly helps if it takes this share off the loss, and does so across the folds.
 CLEAR_GAIN = 0.01
 CLEAR_STANDARD_ERRORS = 2.0
-
-
-class Objective:
-    """The training rows of a design, to be fitted under any strength of the options' penalty."""
-
-    def __init__(self, design: Design, coefficients: Coefficients) -> None:
-        self.rows = design.rows(design.train)
-        self.loss = design.outcome.loss
-        self._coefficients = coefficients
-
-    @cached_property
-    def spreads(self) -> Floats:
-        return np.sqrt(self.rows.moments()[1])
-
-    def problem(self, alpha: float) -> Problem:
-        penalty = Penalty.elastic_net(
-            strength_per_mean(alpha, self.loss),
-            self._coefficients.l1_share,
-            np.ones(self.rows.n_columns),
-            positive=self._coefficients.positive,
-            spreads=self.spreads,
-        )
-        return Problem(self.rows, self.loss, penalty, fit_intercept=self._coefficients.intercept)
 
 
 @dataclass(frozen=True)
@@ -91,7 +69,7 @@ def choose_penalty(dataset: Dataset, design: Design, objective: Objective) -> Ch
 
 
 def _descends_by_hand(options: Options) -> bool:
-    return options.descent.solver != "auto" or options.descent.learning_rate != "auto"
+    return options.descent.method != "auto"
 
 
 def _automatic(dataset: Dataset, design: Design, objective: Objective) -> Chosen:
@@ -99,7 +77,7 @@ def _automatic(dataset: Dataset, design: Design, objective: Objective) -> Chosen
     searches = may_search(dataset, dataset.informative_rows(design.train), n_features)
     plain, need = None, "there are more coefficients than rows"
     if n_features + dataset.options.coefficients.intercept <= n_rows:
-        plain = solve(objective.problem(0.0), Descent())
+        plain = objective.solve(0.0)
         need = "there is no finite optimum without one" if plain.status is Status.SEPARATED else ""
     if need:
         curve = _cross_validated(dataset, design, objective) if searches else None
@@ -145,23 +123,14 @@ def _cross_validated(
     folds = dataset.folds(design.train, N_FOLDS)
     if len(folds) < 2:
         return None
-    alphas = _grid(objective, dataset.options.coefficients.l1_share)
+    count = _L1_STRENGTHS if dataset.options.coefficients.l1_share else _RIDGE_STRENGTHS
+    alphas = strength_grid(objective.problem(1.0), count)
     alphas = np.append(alphas, 0.0) if or_none else alphas
     return PenaltyCurve(alphas, np.array([_fold_losses(dataset, fold, alphas) for fold in folds]))
 
 
-def _grid(objective: Objective, l1_share: float) -> Floats:
-    return np.geomspace(1e2, 1e-5, 15)
-
-
 def _fold_losses(dataset: Dataset, fold: Fold, alphas: Floats) -> Floats:
     design = dataset.design(dataset.learn(fold.train), fold.train)
-    objective, held_out = Objective(design, dataset.options.coefficients), design.rows(fold.test)
-    no_shift = np.zeros(held_out.n_columns)
-    losses, result = [], None
-    for alpha in alphas:
-        result = solve(objective.problem(alpha), Descent(), start=result)
-        parameters = np.column_stack([result.coef, result.intercept])
-        losses.append(held_out.evaluate(result.loss, no_shift, parameters).losses.sum())
+    path = solve_path(Objective(design, dataset.options, reported=False).problem(1.0), alphas)
     # A held-out outlier may overflow under a weak penalty, which only has to count against it.
-    return np.nan_to_num(losses, nan=1e300, posinf=1e300)
+    return np.minimum(path.losses(design.rows(fold.test)), 1e300)

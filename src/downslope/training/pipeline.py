@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +11,14 @@ import numpy as np
 from downslope.errors import DataError
 from downslope.objective import Loss
 from downslope.solvers import check_pairing
+from downslope.solvers.progress import ProgressBar
+from downslope.solvers.watch import Epoch
 from downslope.tables import Kind, read_table, source_paths
 from downslope.tables.labels import Mask
 from downslope.tables.names import counted
 from downslope.training.dataset import Dataset
 from downslope.training.diagnosis import diagnose
+from downslope.training.estimates_table import describe_errors
 from downslope.training.evaluation import (
     LabelledTable,
     cross_validate,
@@ -36,16 +40,6 @@ FEWEST_ROWS_TO_HOLD_OUT = 20
 
 
 @dataclass(frozen=True)
-class Trained:
-    """What a run produces. `concerns` are the solver's warnings, also among the findings."""
-
-    predictor: Predictor
-    training: Training
-    run: Run
-    concerns: list[Warning]
-
-
-@dataclass(frozen=True)
 class _Tested:
     scores: Scores | None
     sample: PredictedRows
@@ -53,41 +47,55 @@ class _Tested:
     notes: tuple[str, ...] = ()
 
 
-def run_training(source: object, options: Options) -> Trained:
+def run_training(
+    source: object, options: Options, callback: Callable[[Epoch], object] | None = None
+) -> tuple[Predictor, Training, Run]:
     _check_solver(options, named_loss(options.goal.named_loss or "squared", options.goal.shape))
     inputs = input_paths(source, options)
     dataset, notes = _read(source, options)
     train, validation, test = _split(dataset)
-    notes += _split_notes(dataset, test)
     encoder = dataset.learn(train)
-    notes += encoder.notes
+    notes += [*_split_notes(dataset, test), *encoder.notes]
     # All that needs the table comes first, so that the last fit can free it.
-    leak = find_leak(dataset, encoder, train)
-    asked = options.validation
-    folds = cross_validate(dataset, train, asked.cv) if asked.cv else ()
-    curve = learning_curve(dataset, Fold(train, test)) if asked.learning_curve else ()
-    fitted = fit(dataset, train, encoder, last=True)
+    leak, asked, pool = find_leak(dataset, encoder, train), options.validation, train | validation
+    with ProgressBar():
+        folds = cross_validate(dataset, pool, asked.cv) if asked.cv else ()
+        curve = learning_curve(dataset, Fold(pool, test)) if asked.learning_curve else ()
+        fitted = fit(dataset, Fold(train, validation), encoder, reported=True, callback=callback)
     tested = _test(dataset, fitted, test)
-    train_scores, cv = fitted.score(train), across_folds(folds) if folds else None
-    training = Training(
+    training = _account(dataset, fitted, validation, tested, folds, notes)
+    training = replace(training, findings=diagnose(dataset, fitted, training, leak))
+    result, concerns, penalty_curve = fitted.result, tuple(fitted.concerns), fitted.penalty.curve
+    run = Run(options, inputs, result, concerns, tested.sample, penalty_curve, folds, curve)
+    return fitted.predictor, training, run
+
+
+def _account(
+    dataset: Dataset,
+    fitted: Fit,
+    validation: Mask,
+    tested: _Tested,
+    folds: tuple[Scores, ...],
+    notes: list[str],
+) -> Training:
+    result, penalty, predictor = fitted.result, fitted.penalty.choice, fitted.predictor
+    errors = describe_errors(predictor.covariance, result.loss, "--standard-errors robust")
+    return Training(
         rows=RowCounts(
-            train_scores.n_rows,
-            int(np.count_nonzero(validation)),
-            tested.scores.n_rows if tested.scores else 0,
-            dataset.skipped.total() + tested.skipped,
+            train=int(np.count_nonzero(fitted.design.train)),
+            validation=int(np.count_nonzero(validation)),
+            test=tested.scores.n_rows if tested.scores else 0,
+            skipped=dataset.skipped.total() + tested.skipped,
         ),
-        stop=Stop(str(fitted.result.status), fitted.result.converged, fitted.result.n_iter),
-        penalty=fitted.penalty.choice,
-        train=train_scores,
+        stop=Stop(str(result.status), result.converged, result.n_iter),
+        penalty=penalty,
+        train=fitted.score(fitted.design.train),
         test=tested.scores,
         validation=fitted.score(validation, dataset.splitter) if validation.any() else None,
-        cv=cv,
+        cv=across_folds(folds) if folds else None,
         n_folds=len(folds),
-        notes=(*notes, *tested.notes, fitted.penalty.choice.description),
-        findings=diagnose(dataset, fitted, leak, train_scores, tested.scores, cv),
+        notes=(*notes, *tested.notes, penalty.description, *errors),
     )
-    run = Run(options, inputs, fitted.result, tested.sample, fitted.penalty.curve, folds, curve)
-    return Trained(fitted.predictor, training, run, fitted.concerns)
 
 
 def input_paths(source: object, options: Options) -> tuple[Path, ...]:
@@ -118,7 +126,7 @@ def _split(dataset: Dataset) -> tuple[Mask, Mask, Mask]:
         is_large = np.count_nonzero(dataset.usable) >= FEWEST_ROWS_TO_HOLD_OUT
         share = TEST_SIZE if is_large and asked.test is None else 0.0
     pool, test = dataset.splitter.hold_out(dataset.usable, share)
-    train, validation = dataset.splitter.hold_out(pool, asked.validation_size or 0.0)
+    train, validation = dataset.set_aside(pool)
     if lack := dataset.lacks(dataset.usable):
         raise DataError(f"The usable rows of {dataset.table.source} have no {lack}.")
     if lack := dataset.lacks(train):

@@ -135,12 +135,14 @@ class Run:
     Attributes:
         inputs: The files that were read.
         result: What the solver returned, with its history.
+        concerns: Its warnings, which are also among the findings.
         folds: The scores of each fold of `--cv`.
     """
 
     options: Options
     inputs: tuple[Path, ...]
     result: Result
+    concerns: tuple[Warning, ...]
     sample: PredictedRows
     penalty_curve: PenaltyCurve | None = None
     folds: tuple[Scores, ...] = ()

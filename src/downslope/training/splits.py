@@ -125,7 +125,7 @@ class Splitter:
         times = np.sort(self.times[pool])
         second = np.searchsorted(times, times[0], side="right")
         positions = np.clip(np.round(shares * len(times)).astype(np.intp), 0, len(times) - 1)
-        return np.append(times, np.inf)[np.maximum(positions, second)]
+        return np.asarray(np.append(times, np.inf)[np.maximum(positions, second)])
 
 
 def bounded_sample(pool: Mask, n_columns: int) -> Mask:

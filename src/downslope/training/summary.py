@@ -6,12 +6,15 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from downslope.solvers import Result
 from downslope.tables.names import counted, listed
+from downslope.training.estimates_table import INTERCEPT, estimates_table
 from downslope.training.predictor import Predictor
-from downslope.training.record import CurvePoint, Evaluation, Training
-from downslope.training.scores import Metric, Scores
+from downslope.training.record import CurvePoint, Evaluation, Run, Training
+from downslope.training.scores import Metric, Scores, defined
 from downslope.training.text import bullets, number, paragraphs, table
 
+_LEVEL = 0.95
 _MOST_EQUATION_TERMS = 3
 _MOST_CLASSES_SHOWN = 10
 _METRIC_NAMES = {"r2": "R²", "f1": "F1", "pinball": "pinball loss"}
@@ -21,7 +24,7 @@ _PARTS = {"test": "Test", "cv": "Cross-validated", "validation": "Validation", "
 
 
 def describe_training(
-    predictor: Predictor, training: Training, curve: Sequence[CurvePoint], most_features: int
+    predictor: Predictor, training: Training, run: Run | None, most_features: int
 ) -> str:
     rows, stop = training.rows, training.stop
     part = next(name for name in _PARTS if name in training.scores)
@@ -38,7 +41,8 @@ def describe_training(
         _coefficient_table(predictor, most_features),
         _score_table(training.scores, part),
         _confusion(training.scores[part], predictor.outcome.classes, part),
-        _learning_curve(curve),
+        _learning_curve(run.learning_curve if run else ()),
+        _rate_search(run.result if run else None),
         bullets("Warnings", [finding.message for finding in training.findings]),
         bullets("Notes", training.notes),
     )
@@ -98,33 +102,36 @@ def _predicted(predictor: Predictor) -> str:
 
 
 def _equation(predictor: Predictor) -> list[str]:
-    features = predictor.encoder.features
-    if predictor.outcome.classes or len(features) > _MOST_EQUATION_TERMS:
+    names = predictor.encoder.names
+    if predictor.outcome.classes or len(names) > _MOST_EQUATION_TERMS:
         return []
-    terms = [(c, f" * {f.name}") for c, f in zip(predictor.coef[0], features, strict=True)]
-    signed = [f"{'-' if c < 0 else '+'} {number(abs(c))}{f}" for c, f in terms]
-    signed.append(
-        f"{'-' if predictor.intercept[0] < 0 else '+'} {number(abs(predictor.intercept[0]))}"
+    values, factors = [*predictor.coef[0], predictor.intercept[0]], [f" * {n}" for n in names]
+    terms = (
+        f"{'-' if value < 0 else '+'} {number(abs(value))}{factor}"
+        for value, factor in zip(values, [*factors, ""], strict=True)
     )
-    return [f"  {_predicted(predictor)} = {' '.join(signed).removeprefix('+ ')}"]
+    return [f"  {_predicted(predictor)} = {' '.join(terms).removeprefix('+ ')}"]
 
 
 def _coefficient_table(predictor: Predictor, most: int) -> list[str]:
-    names, coef, classes = predictor.encoder.names, predictor.coef, predictor.outcome.classes
-    shown, title = np.arange(len(names)), "Coefficients"
-    if len(coef) == 1:
-        title += f" for {_predicted(predictor)}"
+    names, coef = predictor.encoder.names, predictor.coef
+    shown, which = list(range(len(names))), ""
     if len(names) > most:
         effects = np.abs(coef).max(axis=0) * predictor.spreads
-        shown = np.argsort(-effects, kind="stable")[:most]
-        title += f": the {most} of {len(names):,} with the largest effect"
-    header = list(classes[:_MOST_CLASSES_SHOWN]) if len(coef) > 1 else ["coefficient"]
+        shown = np.argsort(-effects, kind="stable")[:most].tolist()
+        which = f": the {most} of {len(names):,} with the largest effect"
+    labels, shown = ["(intercept)", *(names[j] for j in shown)], [INTERCEPT, *shown]
+    classes = predictor.outcome.classes[:_MOST_CLASSES_SHOWN] if len(coef) > 1 else ()
     if len(coef) > _MOST_CLASSES_SHOWN:
-        title += f" (the first {_MOST_CLASSES_SHOWN} classes)"
-    values = np.vstack([predictor.intercept, coef.T[shown]])[:, :_MOST_CLASSES_SHOWN]
-    labels = ["(intercept)", *(names[j] for j in shown)]
-    body = [[label, *map(number, row)] for label, row in zip(labels, values, strict=True)]
-    return [title, *table([["", *header], *body])]
+        which += f" (the first {_MOST_CLASSES_SHOWN} classes)"
+    lines = [f"Coefficients for {'each class' if classes else _predicted(predictor)}{which}"]
+    if (estimates := predictor.estimates(_LEVEL)) is None:
+        values = np.column_stack([coef, predictor.intercept])[:_MOST_CLASSES_SHOWN, shown].T
+        body = [[label, *map(number, row)] for label, row in zip(labels, values, strict=True)]
+        return [*lines, *table([["", *(classes or ["coefficient"])], *body])]
+    for score, heading in enumerate([[f"  {label}:"] for label in classes] or [[]]):
+        lines += [*heading, *estimates_table(labels, shown, estimates, _LEVEL, score)]
+    return lines
 
 
 def _score_table(parts: Mapping[str, Scores], main: str) -> list[str]:
@@ -156,3 +163,14 @@ def _learning_curve(curve: Sequence[CurvePoint]) -> list[str]:
     ]
     title = f"Learning curve ({_name(curve[0].train.metrics[0])})"
     return [title, *table([["", "train", "held out"], *body])]
+
+
+def _rate_search(result: Result | None) -> list[str]:
+    if result is None or result.search is None:
+        return []
+    body = [
+        [number(trial.rate, 3), _value("loss", defined(trial.final_loss)), str(trial.verdict)]
+        for trial in result.search.trials
+    ]
+    title = f"Learning-rate search (chose {number(result.search.best, 3)})"
+    return [title, *table([["rate", "loss", "verdict"], *body])]

@@ -1,0 +1,67 @@
+"""What is minimised over a design's training rows, for any strength of the options' penalty."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from downslope.objective.loss import Floats
+from downslope.objective.penalty import Penalty, strength_per_mean
+from downslope.solvers import Problem, Result, solve
+from downslope.solvers.inference import Covariance, Withheld, estimate_covariance
+from downslope.solvers.watch import UNWATCHED, Watch
+from downslope.training.dataset import Design
+from downslope.training.options import Options
+
+# Past this, a covariance would slow the fit and outweigh the rest of the model file many times.
+MOST_COEFFICIENTS_WITH_ERRORS = 300
+
+
+class Objective:
+    """`reported` marks the fit that the user gets, which alone needs standard errors."""
+
+    def __init__(self, design: Design, options: Options, *, reported: bool) -> None:
+        self.rows = design.rows(design.train)
+        self.loss = design.outcome.loss
+        self._options, self._reported = options, reported
+
+    @cached_property
+    def spreads(self) -> Floats:
+        return np.sqrt(self.rows.moments()[1])
+
+    def problem(self, alpha: float) -> Problem:
+        asked = self._options.coefficients
+        penalty = Penalty.elastic_net(
+            strength_per_mean(alpha, self.loss),
+            asked.l1_share,
+            np.ones(self.rows.n_columns),
+            positive=asked.positive,
+            spreads=self.spreads,
+        )
+        return Problem(self.rows, self.loss, penalty, fit_intercept=asked.intercept)
+
+    def solve(self, alpha: float, watch: Watch = UNWATCHED) -> Result:
+        polish = not (alpha or self._declined())
+        return solve(self.problem(alpha), self._options.descent, polish=polish, watch=watch)
+
+    def covariance(self, alpha: float, result: Result, *, robust: bool) -> Covariance | Withheld:
+        if alpha and self._reported:
+            return Withheld("the penalty pulls the coefficients towards 0 (see --penalty none)")
+        counts = False if self._options.goal.balance_classes else None
+        return self._declined() or estimate_covariance(
+            self.problem(alpha), result, robust=robust, counts=counts
+        )
+
+    def _declined(self) -> Withheld | None:
+        """Why no covariance is to be worked out, whether or not it would be valid."""
+        asked = self._options.coefficients.standard_errors
+        if asked == "none" or not self._reported:
+            return Withheld("--standard-errors is none")
+        size = self.loss.n_scores * self.rows.n_columns
+        if asked == "auto" and size > MOST_COEFFICIENTS_WITH_ERRORS:
+            return Withheld(
+                f"past {MOST_COEFFICIENTS_WITH_ERRORS} coefficients it takes --standard-errors "
+                "classical or robust"
+            )
+        return None
