@@ -136,7 +136,7 @@ def _attempts(peer, objective, least, limit):
 
 
 def _in_child(generate, *arguments):
-    """Run a generator in a forked process, which an alarm can end in the middle of compiled code."""
+    """Run a generator in a forked process, which an alarm can end even in compiled code."""
     reader, writer = multiprocessing.Pipe(duplex=False)
 
     def send_all():

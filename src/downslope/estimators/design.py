@@ -126,7 +126,7 @@ def _lift_offset_columns(matrix: Any) -> Design:
     seen, counts = np.unique(columns, return_counts=True)
     lifted = []
     for column in seen[counts > _ROWS_PROBED // 2]:
-        own = np.sort(values[columns == column])
+        own = np.sort(np.nan_to_num(values[columns == column], posinf=0.0, neginf=0.0))
         middle = own[len(own) // 2]
         if abs(middle) > 100 * np.abs(own - middle).mean() > 0 or abs(middle) > 1e4:
             lifted.append(column)

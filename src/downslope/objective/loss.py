@@ -100,6 +100,11 @@ class Loss(NamedTuple):
         """Whether the loss can keep falling as a score runs off to infinity."""
         return self.classifies or (self.has_log_link and self.shape < 2)
 
+    @property
+    def gives_true_curvature(self) -> bool:
+        """Where a Tweedie loss may not be convex, its expected curvature stands in."""
+        return self.kind != TWEEDIE_IDENTITY and (self.kind != TWEEDIE or 1 < self.shape < 2)
+
     def derivatives(self, target: Floats, scores: Floats) -> Floats:
         """Each row's value, slope and curvature, as (3, rows). Not for multinomial loss."""
         out = np.empty((3, np.size(target)))

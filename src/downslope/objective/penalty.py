@@ -65,7 +65,7 @@ class Penalty:
         return float(ridge if self.is_smooth else ridge + (np.abs(coef) @ self.l1).sum())
 
     def steepest(self, coef: Floats, gradient: Floats) -> Floats:
-        """The shortest subgradient, given the gradient of the loss and L2. It is 0 at the optimum."""
+        """The shortest subgradient, given the gradient of the loss and L2: 0 at the optimum."""
         if self.is_smooth:
             return gradient
         at_zero = np.minimum(gradient + self.l1, 0)

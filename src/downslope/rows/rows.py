@@ -99,6 +99,12 @@ class Rows(Sweeper):
         spreads = np.sqrt(self.moments()[1][: self.n_numbers])
         return bool(((spreads > 2 * ranges) & (ranges > 0)).any())
 
+    def first_tiny_column(self) -> int | None:
+        """A number column that varies, but so little that its squares underflow."""
+        ranges = np.ptp(self._few_numbers, axis=0) if self.n_numbers else np.empty(0)
+        tiny = np.flatnonzero((ranges > 0) & (ranges < 1 / LARGEST_CELL))
+        return int(tiny[0]) if len(tiny) else None
+
     @cached_property
     def _few_numbers(self) -> Floats:
         """Each number column's values in a few rows, sorted."""

@@ -40,7 +40,7 @@ def spread_rows(blocks: Sequence[Block], count: int) -> list[Indices]:
 
 @lru_cache(maxsize=8)
 def _uneven_steps(count: int) -> Floats:
-    """One point in each 1/count of (0, 1). Even steps could fall in time with a period in the rows."""
+    """One point in each 1/count of (0, 1). Even steps could keep time with periodic rows."""
     return (np.arange(count) + np.random.default_rng(0).random(count)) / count
 
 

@@ -68,7 +68,7 @@ def _blas_libraries() -> list[Any]:
 
 
 class _SerialBlas:
-    """BLAS's thread limit is process-wide: the first to enter sets it, the last to leave resets it."""
+    """BLAS's thread limit is process-wide: the first in sets it, and the last out resets it."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

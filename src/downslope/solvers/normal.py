@@ -59,7 +59,7 @@ def solve_normal(ladder: Ladder, *, polish: bool) -> Result:
 def _refine(
     ladder: Ladder, inverse: Inverse, coef: Floats, intercept: Floats, rounds: int, *, exactly: bool
 ) -> None:
-    """Improve `coef` and `intercept` in place, in the user's units so that no digit is lost later."""
+    """Improve `coef` and `intercept` in place, in the user's units, where no digit is lost."""
     problem = ladder.problem
     last_gains = np.full(len(coef), np.inf)
     for _ in range(rounds):

@@ -123,7 +123,7 @@ class Descender:
         return step, gain
 
     def _lands_on_optimum(self, guide: _Guide) -> bool:
-        """For least squares with L1 the model is the objective itself, so its step needs no check."""
+        """For least squares with L1 the model is the objective, so its step needs no check."""
         is_solved = isinstance(guide.model, ProximalNewton) and guide.model.is_solved
         is_exact = guide.rung.is_exact and self.problem.loss.kind == SQUARED
         return is_solved and is_exact and not self.goal.polish
@@ -166,8 +166,8 @@ class Descender:
         gap = self._gap(point, gain)
         if self.goal.polish and gap > self.finest_gap:
             # One more Newton step squares the gap, and so needs no pass to check it.
-            squared = guide.is_newton and gap**2 <= 0.01 * FULL_PRECISION
-            if not squared and (shrinking or not guide.is_newton):
+            squares = guide.is_newton and self.problem.loss.gives_true_curvature
+            if not squares or (shrinking and gap**2 > 0.01 * FULL_PRECISION):
                 return None
         if not (self.goal.polish and shrinking) and self._leaves_quadratic(guide, step):
             if self.can_be_exact:

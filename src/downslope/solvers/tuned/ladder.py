@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from downslope.errors import DataError
 from downslope.objective.formulas import MULTINOMIAL, QUANTILE, SQUARED
 from downslope.objective.loss import Floats
 from downslope.solvers.curvature.dependence import Mask
@@ -140,6 +141,11 @@ class Ladder:
 
     def findings(self) -> dict[str, tuple[int, ...]]:
         """The columns worth naming. Empty sparse columns under a penalty are commonplace."""
+        if self.constant.any() and (tiny := self.problem.rows.first_tiny_column()) is not None:
+            raise DataError(
+                f"Column {tiny} (counting from 0) has values too small to square. "
+                "Use a smaller unit."
+            )
         constant = self.constant & self.problem.penalty.free
         n_numbers = self.problem.rows.n_numbers
         constant[:n_numbers] = self.constant[:n_numbers]

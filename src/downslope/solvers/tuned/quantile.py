@@ -33,6 +33,7 @@ def minimise_quantile(problem: Problem, goal: Goal, log: Log, start: Floats | No
         exact = problem.at(run.parameters)
         scale = max(exact.value, floor, 1e-300)
         gap = (0.5 * width * (width > finest) + run.gap * (spread + width)) / scale
+        gap *= exact.value > finest
         if best is None or exact.value <= best.point.value:
             best = run._replace(point=exact, gap=gap if best is None else min(gap, best.gap))
         else:
