@@ -63,7 +63,7 @@ def test_columns_are_found_as_people_type_them(read):
 
 
 def test_levels_and_codes_ignore_spelling():
-    table = read_table({"c": ["b", "A", "a ", "A", None, "c"], "n": [10, 2, 2.0, 10, None, 2]})
+    table = read_table({"c": ["b", "A", "ａ. ", "A", None, "c"], "n": [10, 2, 2.0, 10, None, 2]})
     assert table.levels("c") == ("A", "b", "c")
     assert table.levels("c", most=2) is None
     assert table.levels("n", most=2) == ("2", "10")
@@ -91,6 +91,23 @@ def test_expected_columns_are_read_as_they_were_learned(read):
     with pytest.raises(DataError, match=r"'x' holds numbers, but row 1 of .* holds 'big'"):
         read("day,on,zone,x\n2024-01-01,1,a,big\n", columns)
     assert list(read_table({"x": [1]}, optional=columns).columns) == ["x"]
+
+
+def test_empty_rows_keep_predictions_in_line_or_are_noted(read):
+    narrow = read("a,b\n1,2\n,\n\n3,4\n,\n", read("a,b\n1,2\n").columns.values())
+    assert cells(narrow, "a") == [1, None, 3]
+    wide = read("a,b,c,d\n1,2,3,4\n,,,\n1,2,3,4\n", narrow.columns.values())
+    assert wide.n_rows == 2
+    assert "Skipped 1 empty row" in narrow.notes[0] == wide.notes[0]
+
+
+def test_files_with_no_header_are_matched_by_place(read):
+    _, *features, _ = read("1,2,3,4\n5,6,7,9\n").columns.values()
+    for text in ("?,20,30,40\n", "20,30\n", "column3,column2\n30,20\n"):
+        table = read(text, features)
+        assert (cells(table, "column2"), cells(table, "column3")) == ([20], [30])
+    with pytest.raises(DataError, match="no header and 3 columns, but the model was trained on 4"):
+        read("20,30,40\n", features)
 
 
 def test_missing_codes_carry_over_and_learned_values_stay_real():

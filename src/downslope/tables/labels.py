@@ -27,17 +27,22 @@ TRUTH = {"true": 1.0, "t": 1.0, "yes": 1.0, "y": 1.0, "1": 1.0}
 TRUTH |= {"false": 0.0, "f": 0.0, "no": 0.0, "n": 0.0, "0": 0.0}
 
 _WHOLE_NUMBER = re.compile(r"(-?)0*([0-9]+)(?:\.0{1,2}|,0{1,2}|\.0{4,})?")
+FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
+_TYPOGRAPHY = FULL_WIDTH | str.maketrans("‘’“”–—−", "''\"\"---")
 _INVISIBLE = dict.fromkeys(map(ord, "\0\ufeff\u200b"))
 
 
 def tidy(text: str) -> str:
     """The text without stray spaces or invisible marks, its accents composed."""
-    return " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).split())
+    if not text.isascii() or "\0" in text:
+        text = unicodedata.normalize("NFC", text).translate(_INVISIBLE)
+    return " ".join(text.split())
 
 
 def label_key(text: str) -> str:
-    """What all spellings of a label share: "Red " is "red", and "020" and "20.0" are "20"."""
-    key = tidy(text).casefold()
+    """What all spellings of a label share: "Red. " is "red", and "020" and "20.0" are "20"."""
+    key = tidy(text if text.isascii() else text.translate(_TYPOGRAPHY)).casefold()
+    key = key.removesuffix(".") or key
     whole = _WHOLE_NUMBER.fullmatch(key)
     return whole[1] + whole[2] if whole else key
 

@@ -20,6 +20,11 @@ def unnamed(position: int) -> str:
     return f"column{position + 1}"
 
 
+def place_of(name: str) -> int:
+    """The position, from 1, of a column that has no name."""
+    return int(name.removeprefix("column"))
+
+
 def is_unnamed(name: str) -> bool:
     return re.fullmatch(r"column\d+", name) is not None
 

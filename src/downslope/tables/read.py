@@ -27,7 +27,9 @@ from downslope.tables.names import (
     match_names,
     name_key,
     no_such_column,
+    place_of,
     split_names,
+    unnamed,
 )
 from downslope.tables.options import ReadOptions
 from downslope.tables.table import Chunk, Column, Kind, Table
@@ -150,7 +152,7 @@ class _Gathering:
         as_text += [name for name, column in self.known.items() if column.kind in _TEXT_KINDS]
         text_names = frozenset(map(name_key, as_text))
         known_names = frozenset(map(name_key, [*self.known, *self.names]))
-        return Request(source, self.options, text_names, known_names, self.notes)
+        return Request(source, self.options, text_names, known_names, self.notes, bool(self.known))
 
     def add(self, parts: Iterator[Part], request: Request) -> None:
         file = self.files[request.source] = _File()
@@ -160,13 +162,15 @@ class _Gathering:
             if not part.n_rows:
                 continue
             if unmatched := [name for name in part.columns if name not in file.names]:
-                file.names |= match_names(unmatched, [*self.known, *self.names])
+                by_place = _match_places(list(part.columns), self.known, request.source)
+                file.names |= by_place or match_names(unmatched, [*self.known, *self.names])
                 self.names |= dict.fromkeys(file.names.values())
             pieces = {
                 file.names[name]: self._piece(file.names[name], cells, request)
                 for name, cells in part.columns.items()
             }
-            proved = [part.decimal, *(piece.convention for piece in pieces.values())]
+            clean = (p for p in pieces.values() if p.odd is None or not p.odd.any())
+            proved = [part.decimal, *(piece.convention for piece in clean)]
             file.conventions.update(filter(None, proved))
             file.point_is_usual = part.point_is_usual
             place = (request.source, self.n_rows - file_start)
@@ -231,6 +235,9 @@ class _Gathering:
             columns[name], cells = self._settle(name, pieces)
             for chunk, chunk_cells in zip(self.chunks, cells, strict=False):
                 chunk.cells[name] = chunk_cells
+        if columns and not self.known and all(map(is_unnamed, columns)):
+            width = place_of(list(columns)[-1])
+            columns = {name: replace(c, table_width=width) for name, c in columns.items()}
         return Table(source, self.n_rows, columns, self.chunks, tuple(self.notes))
 
     def _take(self, chunk: Chunk, name: str) -> Located:
@@ -247,6 +254,24 @@ class _Gathering:
         if name in self.categorical:
             return known_column(Column(name, Kind.CATEGORY, missing), pieces, False, learned=False)
         return new_column(name, missing, pieces, detect_codes)
+
+
+def _match_places(names: list[str], known: dict[str, Column], source: str) -> dict[str, str]:
+    """For a model from a file with no header: which columns a narrower such file holds."""
+    width = max((column.table_width or 0 for column in known.values()), default=0)
+    headless = names == [unnamed(i) for i in range(len(names))]
+    if len(names) >= width or not headless or not all(map(is_unnamed, known)):
+        return {}
+    wanted = sorted(known, key=place_of)
+    if len(names) == len(wanted):
+        return dict(zip(names, wanted, strict=True))
+    if names[: len(wanted)] == wanted:
+        return {}
+    raise DataError(
+        f"{source} has no header and {len(names)} columns, but the model was trained on {width}, "
+        "so they cannot be matched. Give all of them, if need be empty, or add a header that "
+        f"names {listed(wanted)}."
+    )
 
 
 def _is_empty(piece: Piece) -> bool:

@@ -45,6 +45,7 @@ class Column:
         low, high: The range of a number, date or time column that has values.
         unit: The sign or word written beside its numbers, such as "%".
         na_is_label: Whether "NA" is a label here, as among country codes.
+        table_width: How many columns its table had, if they had no names.
         n_missing: How many cells are missing.
         problem: Why it cannot be used. This is raised on use, so an unused column does no harm.
         is_id: Whether it only tells rows apart.
@@ -59,6 +60,7 @@ class Column:
     high: float | None = None
     unit: str = ""
     na_is_label: bool = False
+    table_width: int | None = None
     n_missing: int = field(default=0, compare=False, metadata=UNSAVED)
     problem: str | None = field(default=None, compare=False, metadata=UNSAVED)
     is_id: bool = field(default=False, compare=False, metadata=UNSAVED)

@@ -152,6 +152,12 @@ def test_whole_numbers_that_look_like_codes_are_pointed_out():
     )
 
 
+def test_a_count_under_another_name_is_kept_and_pointed_out():
+    encoder, columns = learned({"dose": np.arange(60), "on": [0, 1] * 30})
+    assert "dose" in columns
+    assert "'dose' is used as a number. If it is an id" in encoder.notes[0]
+
+
 def test_polynomials():
     a, b = np.array([1.5, 2, 3, 5]), np.array([0.0, 1, 1, 0])
     encoder, columns = learned({"a": a, "b": b}, degree=3, interact="b:a")

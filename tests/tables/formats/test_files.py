@@ -145,6 +145,11 @@ def test_json_of_mixed_types_and_late_keys(read, small_chunks):
         table.find("d")
 
 
+def test_a_json_list_may_be_one_long_line(read, small_chunks, monkeypatch):
+    monkeypatch.setattr("downslope.tables.formats.streams.MAX_LINE_BYTES", 100)
+    assert cells(read(json.dumps([{"x": 1}] * 2000)), "x") == [1] * 2000
+
+
 def test_json_that_is_no_plain_table_is_pointed_out(read):
     assert "objects in 'a' are read as text" in read('{"a": {"b": 1}}').notes[0]
     with pytest.raises(DataError, match="keys 'a' and 'A'"):
@@ -170,6 +175,17 @@ def test_excel_labels_that_look_missing_are_kept(read):
     book = workbook(a=[["c", "k", "y"], ["None", "EU", 1], ["Brick", "NA", 2], ["None", "AS", 3]])
     assert cells(read(book), "c") == ["None", "Brick", "None"]
     assert cells(read(book), "k") == ["EU", "NA", "AS"]
+
+
+def test_a_stray_cell_far_from_the_table_is_refused(read):
+    book = openpyxl.load_workbook(io.BytesIO(workbook(a=[["x"], [1]])))
+    book.active["XFD9000"].number_format = "0.0"
+    book.save(formatted := io.BytesIO())
+    assert cells(read(formatted.getvalue()), "x") == [1]
+    book.active["XFD9000"] = 1
+    book.save(filled := io.BytesIO())
+    with pytest.raises(DataError, match="such as XFD9000"):
+        read(filled.getvalue())
 
 
 def test_libsvm(read):

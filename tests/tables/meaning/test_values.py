@@ -194,7 +194,7 @@ def test_labels_that_look_missing_can_be_real():
         ("ref", [f"u{i}" for i in range(30)], True),
         ("x", range(100), False),
         ("day", range(1, 101), False),
-        ("dose", range(10), False),
+        ("dose", range(100), False),
         ("year", range(1900, 2000), False),
         ("store_id", [1, 2, 3] * 30, False),
         ("acid", [5, 9, 2], False),

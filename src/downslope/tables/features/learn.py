@@ -99,7 +99,9 @@ class _Learner:
             self.unusable[name] = _CONSTANT if totals else _EMPTY
             return []
         if n_merged:
-            self._about["Spellings that differ in case or spacing are merged in {}."].append(name)
+            self._about[
+                "Spellings that differ only in form, such as case, are merged in {}."
+            ].append(name)
         term = category(name, totals, n_missing, self.rows.size)
         if term and (term.other or term.reference is None):
             self._about["Rare levels are pooled as '(other)' in {}."].append(name)
@@ -124,6 +126,10 @@ class _Learner:
                 self._about[
                     "Whole numbers in {} are used as amounts. If they are codes for categories, "
                     "name them in --categorical."
+                ].append(name)
+            if n_distinct >= 50 and self._counts_rows(column, distribution):
+                self._about[
+                    "The count in {} is used as a number. If it is an id, --drop it."
                 ].append(name)
         if column.kind not in (Kind.DATE, Kind.TIME):
             return [curve or number]
@@ -155,6 +161,11 @@ class _Learner:
         few = len(values) <= 24 or bool(_CODE_NAME.search(name))
         repeated = 2 < len(values) <= self.rows.size / 10
         return few and repeated and bool((values == np.floor(values)).all())
+
+    def _counts_rows(self, column: Column, distribution: Distribution) -> bool:
+        span = (column.high or 0) - (column.low or 0) + 1
+        counts = column.low in (0, 1) and span == self.rows.table.n_rows
+        return counts and len(self.choice.used) > 1 and not (distribution.values % 1).any()
 
     def notes(self) -> list[str]:
         notes = list(remarks_on([self.rows.table.columns[name] for name in self.choice.used]))

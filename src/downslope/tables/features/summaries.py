@@ -38,7 +38,7 @@ class Distribution:
     def quantiles(self, shares: Floats) -> Floats:
         """The least values with these shares of the weight at or below them."""
         positions = np.searchsorted(self.cumulative[:-1], shares * self.cumulative[-1])
-        return np.take(self.values, positions)
+        return np.asarray(self.values[positions])
 
 
 class TrainingRows:

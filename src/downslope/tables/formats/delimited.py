@@ -17,7 +17,7 @@ from downslope.rows.threads import count_threads
 from downslope.tables.formats import duck
 from downslope.tables.formats.dialect import Dialect, find_dialect
 from downslope.tables.formats.fast_csv import plan_fast_parser
-from downslope.tables.formats.layout import Row, find_layout, without_footer
+from downslope.tables.formats.layout import Row, find_layout, note_empty_rows, without_footer
 from downslope.tables.formats.parts import Part, Request
 from downslope.tables.labels import Labels
 from downslope.tables.names import counted
@@ -91,7 +91,7 @@ class _Reader:
         self.line = 1 + (records[layout.first_row - 1][0] if layout.first_row else 0)
         self.sample = [row for _, row in records[layout.first_row :] if len(row) == len(self.names)]
         self.short_lines: list[int] = []
-        self.n_skipped = 0
+        self.n_skipped = self.n_empty = 0
 
     def parse(self, block: bytes) -> Part:
         records = self.dialect.rows(block.decode(), self.line, self.request.source)
@@ -102,8 +102,6 @@ class _Reader:
                 rows.append(row)
             elif (mended := self._mend(row, self.line + number - 1)) is not None:
                 rows.append(mended)
-        while width == 1 and rows and not rows[-1][0]:
-            rows.pop()
         self.line += block.count(b"\n")
         columns = map(Labels.of, zip(*rows, strict=True) if rows else [()] * width)
         return self._marked(Part(len(rows), dict(zip(self.names, columns, strict=True))))
@@ -115,7 +113,12 @@ class _Reader:
         """An irregular row as one of the right width, or None if it is no row of the table."""
         width = len(self.names)
         if not any(map(str.strip, row)):
-            return [" " if row else ""] if width == 1 else None
+            if width == 1:  # a quoted empty cell is a row even at the end, and a blank line is not
+                return ["?" if row else ""]
+            if len(row) > 1 and self.request.keeps_empty_rows(width):
+                return [""] * width
+            self.n_empty += len(row) > 1
+            return None
         if row == self.header or (len(row) != width and row[0].startswith(("#", "```"))):
             self.n_skipped += 1
             return None
@@ -137,6 +140,7 @@ class _Reader:
 
     def note_oddities(self) -> None:
         source, notes = self.request.source, self.request.notes
+        note_empty_rows(self.n_empty, self.request)
         if self.n_skipped:
             lines = counted(self.n_skipped, "line")
             notes.append(f"Skipped {lines} of comments or repeated headers in {source}.")

@@ -13,11 +13,17 @@ import numpy as np
 
 from downslope.errors import DataError
 from downslope.tables.formats import duck
-from downslope.tables.formats.layout import HEAD_ROWS, Row, find_layout, without_footer
+from downslope.tables.formats.layout import (
+    HEAD_ROWS,
+    Row,
+    find_layout,
+    note_empty_rows,
+    without_footer,
+)
 from downslope.tables.formats.parts import Part, Request, filled_rows
 from downslope.tables.formats.streams import check_unpacked
 from downslope.tables.labels import Floats, Labels
-from downslope.tables.limits import MAX_WORKBOOK_BYTES
+from downslope.tables.limits import MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES
 from downslope.tables.names import listed, match_name
 
 _PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
@@ -44,12 +50,39 @@ def _check_size(path: Path, source: str) -> None:
         return
     with zipfile.ZipFile(path) as archive:
         n_bytes = sum(member.file_size for member in archive.infolist())
-    check_unpacked(n_bytes, path, source)
-    if n_bytes > MAX_WORKBOOK_BYTES:
+        check_unpacked(n_bytes, path, source)
+        if n_bytes > MAX_WORKBOOK_BYTES:
+            raise DataError(
+                f"{source} unpacks to over {MAX_WORKBOOK_BYTES // 2**30} GB, which is the limit "
+                "for a workbook. Save the sheet as CSV."
+            )
+        for name in archive.namelist():
+            if name.startswith("xl/worksheets/sheet"):
+                _check_extent(archive, name, source)
+
+
+def _check_extent(archive: zipfile.ZipFile, sheet: str, source: str) -> None:
+    """The reader lays out every cell up to the last one used, and aborts if that fails."""
+    with archive.open(sheet) as xml:
+        declared = re.findall(rb'<dimension ref="[^":]*:([A-Z]+)(\d+)"', xml.read(4096))
+    if _extent(declared) <= MAX_SHEET_CELLS:
+        return
+    # The declared range takes in cells that are only formatted.
+    filled = re.findall(rb'<c r="([A-Z]+)(\d+)"[^>/]*><[vif]', archive.read(sheet))
+    if _extent(filled) > MAX_SHEET_CELLS:
         raise DataError(
-            f"{source} unpacks to over {MAX_WORKBOOK_BYTES // 2**30} GB, which is the limit for a "
-            "workbook. Save the sheet as CSV."
+            f"A sheet of {source} spans over {MAX_SHEET_CELLS:,} cells, which is the limit. Delete "
+            f"stray cells far from the table, such as {b''.join(filled[-1]).decode()}."
         )
+
+
+def _extent(cells: list[tuple[bytes, bytes]]) -> int:
+    """The area from A1 to the furthest of some cells, each given as letters and digits."""
+    columns = (
+        sum((letter - ord("@")) * 26**place for place, letter in enumerate(letters[::-1]))
+        for letters in {letters for letters, _ in cells}
+    )
+    return int(max(columns, default=0) * max((int(row) for _, row in cells), default=0))
 
 
 def _choose_sheet(workbook: Any, connection: Any, request: Request) -> tuple[str, list[Row]]:
@@ -108,7 +141,11 @@ def _read_sheet(
     if mixed:
         exact = load("float").columns
         part.columns.update({column: _unrounded(texts[column], exact[column]) for column in mixed})
-    return replace(part.only(filled_rows(part)), decimal=".")
+    if not request.keeps_empty_rows(len(part.columns)):
+        filled = filled_rows(part)
+        note_empty_rows(int((~filled).sum()), request)
+        part = part.only(filled)
+    return replace(part, decimal=".")
 
 
 def _unrounded(labels: Labels, exact: Floats) -> Labels:

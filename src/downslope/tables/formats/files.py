@@ -65,12 +65,14 @@ def _read_copy(
 
 
 def _read_text(blocks: Iterator[bytes], request: Request) -> Iterator[Part]:
+    blocks = streams.as_utf8(blocks, request)
+    first = next(blocks, b"")
+    blocks = chain([first], blocks)
     lines = streams.line_blocks(blocks, request)
-    first = next(lines, b"")
-    lines = chain([first], lines)
     if request.options.separator is None:
         if json := re.match(rb'\s*(\[\s*)?\{\s*["}]', first):
-            return read_json(lines, bool(json[1]), request)
+            is_list = bool(json[1])
+            return read_json([b"".join(blocks)] if is_list else lines, is_list, request)
         if looks_like_libsvm(first):
             return read_libsvm(lines, request)
     return read_delimited(lines, request)

@@ -1,7 +1,7 @@
 """JSON Lines, and JSON files that hold one list of objects."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from downslope.errors import DataError
 from downslope.tables.formats import duck
@@ -17,10 +17,10 @@ _SURVEY = (
 _NESTED = r"STRUCT|MAP|\[\]"
 
 
-def read_json(blocks: Iterator[bytes], is_list: bool, request: Request) -> Iterator[Part]:
+def read_json(blocks: Iterable[bytes], is_list: bool, request: Request) -> Iterator[Part]:
     nested: dict[str, None] = {}
     with duck.connect(request.source) as connection:
-        for block in [b"".join(blocks)] if is_list else blocks:
+        for block in blocks:
             if block.isspace():
                 continue
             with duck.as_file(block) as path:

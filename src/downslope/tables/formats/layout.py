@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from downslope.errors import DataError
-from downslope.tables.formats.parts import Dates, Part, Request
+from downslope.tables.formats.parts import Dates, Part, Request, filled_rows
 from downslope.tables.labels import Labels
 from downslope.tables.meaning.missing import is_blank
 from downslope.tables.meaning.numbers import CURRENCY, UNITS
@@ -187,12 +187,22 @@ class _Page:
         return header
 
 
+def note_empty_rows(count: int, request: Request) -> None:
+    if count:
+        request.notes.append(f"Skipped {counted(count, 'empty row')} in {request.source}.")
+
+
 def without_footer(part: Part, request: Request) -> Part:
-    """A page's last part, less any rows of totals and footnotes at its end."""
-    end = part.n_rows
-    while end > 1 and (label := _footer_label(part, end - 1)):
+    """A page's last part, less any totals, footnotes and empty rows at its end."""
+    end = n_empty = 0
+    filled = np.flatnonzero(filled_rows(part))
+    for n_footers, row in enumerate(filled[::-1]):
+        if not row or not (label := _footer_label(part, row)):
+            end = int(row) + 1
+            n_empty = part.n_rows - end - n_footers
+            break
         request.notes.append(f"Skipped the line {quoted(label)} at the end of {request.source}.")
-        end -= 1
+    note_empty_rows(n_empty if len(part.columns) > 1 else 0, request)
     return part if end == part.n_rows else part.only(np.arange(part.n_rows) < end)
 
 

@@ -21,10 +21,13 @@ _IGNORED = re.compile(rb"#[^\n]*|qid:\d+")
 
 
 def looks_like_libsvm(head: bytes) -> bool:
-    lines = _IGNORED.sub(b"", head[: 2**16]).split(b"\n")
-    lines = [line for line in lines[:-1][:20] if line.strip()] or [lines[0].rpartition(b" ")[0]]
-    fitting = [line for line in lines if _LINE.fullmatch(line)]
-    return 2 * len(fitting) > len(lines) and bool(lines[0] in fitting and b":" in b"".join(fitting))
+    lines = [line for line in _IGNORED.sub(b"", head[: 2**16]).splitlines() if line.strip()]
+    if lines and len(head) > 2**16:
+        lines[-1] = lines[-1].rpartition(b" ")[0]  # it was cut short
+    fitting = [line for line in lines[:20] if _LINE.fullmatch(line)]
+    # One column of times, such as 10:30, is the same as unlabelled rows of one entry.
+    spaced = any(re.search(rb"\S\s+\d+:", line) for line in fitting)
+    return spaced and lines[0] in fitting and 2 * len(fitting) > len(lines[:20])
 
 
 def read_libsvm(blocks: Iterator[bytes], request: Request) -> Iterator[Part]:

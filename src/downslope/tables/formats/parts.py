@@ -25,6 +25,7 @@ class Request:
         source: What messages call it.
         text_names: `name_key` of each column whose cells must keep their spelling.
         known_names: `name_key` of each column that a model expects.
+        for_model: Whether a trained model is to be applied to the rows.
         notes: Readers add what they decide.
     """
 
@@ -33,6 +34,14 @@ class Request:
     text_names: frozenset[str] = frozenset()
     known_names: frozenset[str] = frozenset()
     notes: list[str] = field(default_factory=list)
+    for_model: bool = False
+
+    def keeps_empty_rows(self, n_columns: int) -> bool:
+        """Whether a row with nothing in it, above other rows, is one whose cells are all missing.
+
+        In a narrow table it may well be, and its prediction keeps the later ones in line.
+        """
+        return n_columns <= (3 if self.for_model else 1)
 
     def wants_text(self, name: str) -> bool:
         return name_key(name) in self.text_names

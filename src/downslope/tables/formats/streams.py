@@ -76,9 +76,9 @@ def byte_blocks(stream: IO[bytes], path: Path, source: str) -> Iterator[bytes]:
 
 
 def line_blocks(blocks: Iterator[bytes], request: Request) -> Iterator[bytes]:
-    """Blocks of whole lines in UTF-8, each line ending in a line feed."""
+    """Blocks of whole lines, each line ending in a line feed."""
     rest = b""
-    for block in _as_utf8(blocks, request):
+    for block in blocks:
         # A final carriage return may be half of a Windows line end.
         end = block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, len(block) - 1) + 1
         text = b"".join([rest, memoryview(block)[:end]]) if end else b""
@@ -98,7 +98,7 @@ def _with_line_feeds(text: bytes) -> bytes:
     return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
 
 
-def _as_utf8(blocks: Iterator[bytes], request: Request) -> Iterator[bytes]:
+def as_utf8(blocks: Iterator[bytes], request: Request) -> Iterator[bytes]:
     encoding = request.options.encoding
     decoder = None
     try:

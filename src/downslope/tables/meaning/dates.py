@@ -106,7 +106,7 @@ def from_packed(numbers: Floats) -> Floats:
 def from_serial(numbers: Floats) -> Floats:
     """Seconds from a spreadsheet's count of days, with NaN outside the years 1927 to 2118."""
     plausible = (numbers >= 10_000) & (numbers < 80_000)
-    return np.round((np.where(plausible, numbers, np.nan) - 25_569) * DAY)
+    return np.asarray(np.round((np.where(plausible, numbers, np.nan) - 25_569) * DAY))
 
 
 def date_text(seconds: float) -> str:

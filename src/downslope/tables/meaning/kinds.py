@@ -26,8 +26,9 @@ _ID_NAME = re.compile(
 )
 _DATE_NAME = re.compile(r"(?i:(^|[^a-z])(date|datum|fecha)(time)?($|[^a-z]))|[a-z]Date")
 _RECENT_SERIALS = (40_000, 48_000)  # 2009 to 2031
-_MEASURE_NAME = re.compile(
-    r"(?i)^[xtn]\d*$|time|day|week|month|quarter|year|hour|minute|period|age$|step|trend|rank|epoch"
+_COUNTER_NAME = re.compile(
+    r"(?i)#|instant|order|column1|(row|record|obs\w*|case|sample|serial|seq\w*|line|sl|s)?"
+    r"[ _.]*(n[or]|num|number|names?)?\.?"
 )
 
 
@@ -184,11 +185,12 @@ def _are_packed_dates(low: float, high: float, pieces: Sequence[Floats]) -> bool
 
 
 def _numbers_rows(column: Column, pieces: Sequence[Floats]) -> bool:
-    """Whether the column is named like an id and rarely repeats, or counts many rows."""
+    """Whether the column rarely repeats, and is named like an id or like the count that it is."""
     n_rows = sum(map(len, pieces))
-    named = bool(_ID_NAME.search(column.name))
     counts = column.low in (0, 1) and column.high == (column.low or 0) + n_rows - 1
-    if not (named or (counts and n_rows >= 50 and not _MEASURE_NAME.search(column.name))):
+    # Under any other name a count may be a measure: a day, a dose, the x of a series.
+    counter = counts and n_rows >= 50 and _COUNTER_NAME.fullmatch(column.name)
+    if not (counter or _ID_NAME.search(column.name)):
         return False
     # A "price index" is no id unless it counts the rows.
     if not counts and re.search("(?i).index$", column.name):

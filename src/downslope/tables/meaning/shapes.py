@@ -9,10 +9,9 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from downslope.tables.labels import Labels
+from downslope.tables.labels import FULL_WIDTH, Labels
 
-_FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
-_LOOK_ALIKES = _FULL_WIDTH | str.maketrans("\xa0\u2009\u202f\u3000\t\0−–’", "      --'")
+_LOOK_ALIKES = FULL_WIDTH | str.maketrans("\xa0\u2009\u202f\u3000\t\0−–’", "      --'")
 _NINES = str.maketrans("012345678", "9" * 9)
 _JOINT = "\x1f"
 
