@@ -1,12 +1,16 @@
 import json
 import os
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from downslope.errors import DataError, OptionError
 from downslope.training import load, train
 from tests.training.tables import healthy, written
+
+VERSION_1 = Path(__file__).parent / "version1"
 
 pytestmark = pytest.mark.filterwarnings("ignore::downslope.errors.DataWarning")
 
@@ -111,3 +115,19 @@ def test_a_model_is_never_saved_over_its_table(tmp_path):
     path = written(tmp_path / "t.csv", healthy(50))
     with pytest.raises(OptionError, match="also an input"):
         train(path, "y").save(path)
+
+
+@pytest.mark.parametrize("path", sorted(VERSION_1.glob("*.json")), ids=lambda path: path.stem)
+def test_version_1_files_open_and_predict_as_they_did(path):
+    expected, model = pd.read_csv(path.with_suffix(".csv")), load(path)
+    (found,) = model.predictions(VERSION_1 / "new.csv", 0.95 if "lower" in expected else None)
+    pd.testing.assert_frame_equal(pd.DataFrame(found), expected, check_dtype=False, rtol=1e-12)
+    assert "Notes" in model.summary()
+
+
+def test_a_prediction_can_be_worked_out_from_the_file_by_hand():
+    document = json.loads((VERSION_1 / "counts.json").read_bytes())
+    coef = {feature["name"]: feature["coef"][0] for feature in document["features"]}
+    score = document["intercept"][0] + 40 * coef["a"] - coef["b"] + coef["colour=blue"]
+    row = {"a": [40], "b": [-1], "colour": ["blue"], "size": [3]}
+    assert load(VERSION_1 / "counts.json").predict(row) == pytest.approx([3 * np.exp(score)])

@@ -62,7 +62,7 @@ def test_real_files_match_statsmodels(real_data, tmp_path, file, target, feature
 
 def test_nist_certified_coefficients_and_errors(real_data):
     for name, certified in json.loads((real_data / "nist/certified.json").read_text()).items():
-        frame = pd.read_csv(real_data / "nist" / certified["file"], float_precision="round_trip")
+        frame = pd.read_csv(real_data / "nist" / certified["file"], dtype=object).map(float)
         for power in range(2, (certified["degree"] or 1) + 1):
             frame[f"x^{power}"] = frame["x"].astype(float) ** power
         # Naming the features keeps a column of 0, 1, 2, ... from being taken for a row id.
