@@ -161,6 +161,7 @@ def test_a_short_row_is_kept_and_noted(read):
         (CLEAN + 'Oslo,1,"2\n' + BODY, "Line 6 of .* opens a quote"),
         ("x y z\n1 2 3\n10 20 30\n40 5\n", "Line 4 of .* has 2 cells"),
         (gzip.compress(CLEAN.encode())[:-12], "cannot be read"),
+        (zipped(a=CLEAN).replace(b"\x14\0\0\0\x08", b"\x14\0\0\0\x09"), "Unpack it first"),
         (zipped(a=CLEAN, b=CLEAN), "holds 'a' and 'b'"),
         (b"\x89PNG\r\n\x1a\n\x81\x8d\x00\xd8\x00", "not text"),
         ("x," * 100_001 + "x\n" + "1," * 100_001 + "1\n", "limit is 100,000"),
@@ -176,7 +177,7 @@ def test_limits_on_line_length_and_unpacked_size(read, monkeypatch):
     monkeypatch.setattr(streams, "MAX_LINE_BYTES", 1000)
     monkeypatch.setattr(streams, "FREE_UNPACKED_BYTES", 1000)
     with pytest.raises(DataError, match="has a line of over"):
-        read("x" * 2000)
+        read("x" * 2**21)
     for packed in (gzip.compress(b"1\n" * 10**6), zipped(a="1\n" * 10**6)):
         with pytest.raises(DataError, match="200 times its size"):
             read(packed)
@@ -225,6 +226,11 @@ def test_a_large_file_reads_as_a_small_one_does(read, request, form):
 def test_regular_blocks_do_not_need_the_slow_parser(read, small_chunks, monkeypatch, form):
     monkeypatch.delattr(delimited._Reader, "parse")
     assert read(LONG_FORMS[form]).n_rows >= 1500
+
+
+def test_a_late_thousands_point_is_no_decimal_point(read, small_chunks):
+    table = read("x;y\n" + "999;1\n" * 3000 + "1.000;2\n" * 1000 + "1;2,5\n")
+    assert set(cells(table, "x")) == {999, 1000, 1}
 
 
 def test_a_late_fault_is_placed(read, small_chunks):

@@ -54,6 +54,7 @@ FILES = {
     "JSON Lines without nulls": lambda: "\n".join(
         json.dumps({k: v for k, v in row.items() if v is not None}, default=str) for row in ROWS
     ).encode("utf-16"),
+    "JSON Lines in a code fence": lambda: f"```json\n{FILES['JSON Lines']()}\n```",
     "JSON list": lambda: json.dumps(ROWS, default=str, indent=2),
     "Excel": lambda: workbook(a=[list(DATA), *(list(row.values()) for row in ROWS)]),
     "Excel with a title, gaps and totals": lambda: workbook(
@@ -169,6 +170,15 @@ def test_excel_numbers_beside_text_keep_their_digits(read):
     book = workbook(a=[["x", "y"], [1 / 3, 1], ["?", 2], [1.234, "1,5"], [4e-13, "2,25"]])
     assert cells(read(book), "x") == [1 / 3, None, 1.234, 4e-13]
     assert cells(read(book), "y") == [1, 2, 1.5, 2.25]
+
+
+def test_excel_numbers_typed_as_text_follow_their_own_convention(read):
+    rows = [["a", "b", "c"], ["1.234", "0,5", 1.234], ["2.500", 2.25, "?"], ["7", -1e-7, 2.345]]
+    assert contents(read(workbook(a=rows))) == {
+        "a": [1234, 2500, 7],
+        "b": [0.5, 2.25, -1e-7],
+        "c": [1.234, None, 2.345],
+    }
 
 
 def test_excel_labels_that_look_missing_are_kept(read):

@@ -40,6 +40,8 @@ def connect(source: str, threads: int | None = None) -> Iterator[Connection]:
         connection.execute("SET enable_progress_bar = false")
         try:
             yield connection
+        except duckdb.InterruptException:
+            raise KeyboardInterrupt from None
         except duckdb.Error as error:
             cause = re.sub(r' in file "[^"]*"', "", str(error).splitlines()[0])
             raise DataError(f"{source} cannot be read: {cause}") from None

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import zipfile
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +21,7 @@ from downslope.tables.formats.layout import (
 )
 from downslope.tables.formats.parts import Part, Request, filled_rows
 from downslope.tables.formats.streams import check_unpacked
-from downslope.tables.labels import Floats, Labels
+from downslope.tables.labels import MISSING, Floats, Labels
 from downslope.tables.limits import MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES
 from downslope.tables.names import listed, match_name
 
@@ -139,19 +138,31 @@ def _read_sheet(
     texts = {column: cells for column, cells in part.columns.items() if isinstance(cells, Labels)}
     mixed = [c for c, cells in texts.items() if any(map(_PLAIN_NUMBER.fullmatch, cells.values))]
     if mixed:
-        exact = load("float").columns
-        part.columns.update({column: _unrounded(texts[column], exact[column]) for column in mixed})
+        # Asked for floats, the reader parses text too; asked for booleans, it does not.
+        floats, booleans = load("float").columns, load("boolean").columns
+        for column in mixed:
+            numbers = np.where(booleans[column].codes == MISSING, np.nan, floats[column])
+            part.columns[column] = _with_exact_numbers(texts[column], numbers)
     if not request.keeps_empty_rows(len(part.columns)):
         filled = filled_rows(part)
         note_empty_rows(int((~filled).sum()), request)
         part = part.only(filled)
-    return replace(part, decimal=".")
+    return part
 
 
-def _unrounded(labels: Labels, exact: Floats) -> Labels:
-    """In a column that also holds text, numbers arrive as text rounded to nine decimals."""
-    rounded = [float(v) if _PLAIN_NUMBER.fullmatch(v) else np.nan for v in labels.values]
-    changed = np.flatnonzero(np.abs(labels.spread(np.array(rounded), np.nan) - exact) > 0)
+def _with_exact_numbers(labels: Labels, numbers: Floats) -> Labels:
+    """Respell the number cells of a column that also holds text, where they could be misread.
+
+    They arrive as text rounded to nine decimals, with a point that may not be the decimal mark of
+    the cells typed beside them. A spelling such as 15e-1 means the same with either mark.
+    """
+    has_commas = any(re.search(r"\d,\d", value) for value in labels.values)
     cells = np.array([*labels.values, None], object)[labels.codes]
-    cells[changed] = [repr(number) for number in exact[changed].tolist()]
+    for row in np.flatnonzero(np.floor(numbers) < numbers).tolist():
+        exact = repr(float(numbers[row]))
+        if has_commas or re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", exact):
+            digits, _, power = exact.partition("e")
+            shift = int(power or 0) - len(digits.partition(".")[2])
+            exact = f"{digits.replace('.', '')}e{shift}"
+        cells[row] = exact
     return Labels.of(cells)

@@ -45,8 +45,8 @@ class FastParser:
             part = self._fetch(connection, path)
         if part is None or self._repeats_header(part) or not filled_rows(part).all():
             return None
-        starts = (cells[:100] for cells in part.columns.values() if isinstance(cells, np.ndarray))
-        proved = any((np.floor(start) < start).any() for start in starts)
+        numbers = (cells for cells in part.columns.values() if isinstance(cells, np.ndarray))
+        proved = any((np.floor(cells) < cells).any() for cells in numbers)
         return replace(part, decimal=self.decimal if proved else None)
 
     def taught_by(self, part: Part, connection: Connection) -> FastParser:
@@ -107,10 +107,10 @@ def plan_fast_parser(
     """Choose each column's type from a sample of rows."""
     columns = [{row[j].strip() for row in sample}.difference(_NULLS) for j in range(len(names))]
     decimal = request.options.decimal or _proved_decimal(columns)
-    mark = decimal or "."
-    # Among semicolons 1.234 is no proof of a decimal point, and DuckDB takes no comma for both.
-    doubtful = (decimal, dialect.separator) in ((None, ";"), (",", ","))
-    digits = r"\d+" if doubtful else rf"(\d+[{mark}]?\d*|[{mark}]\d+)"
+    # Among semicolons 1.234 proves no decimal point. With a comma as the mark, DuckDB rejects it.
+    unproved = decimal is None and dialect.separator == ";"
+    mark = decimal or ("," if unproved else ".")
+    digits = r"\d+" if unproved else rf"(\d+[{mark}]?\d*|[{mark}]\d+)"
     plain = re.compile(rf"(?i)[+-]?{digits}(e[+-]?\d+)?|nan")
     numeric = [bool(cells) and all(map(plain.fullmatch, cells)) for cells in columns]
     types: list[str | duck.Vocabulary] = [
@@ -119,7 +119,8 @@ def plan_fast_parser(
     ]
     na_may_be_label = any(cells and all(map(COUNTRY_CODE.fullmatch, cells)) for cells in columns)
     nulls = [null for null in _NULLS if null != "NA" or not na_may_be_label]
-    mark = "." if doubtful else mark
+    if mark == dialect.separator:  # DuckDB takes no comma for both
+        types, mark = [_TEXT] * len(names), "."
     return FastParser(dialect.separator, names, header, types, mark, nulls, request)
 
 

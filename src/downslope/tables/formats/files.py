@@ -19,6 +19,8 @@ from downslope.tables.formats.parts import Part, Request
 STANDARD_INPUT = "-"
 
 _BINARY_STARTS = (b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_COMMENT = rb"(?:#|//|```)[^\r\n]*+"
+_JSON_START = re.compile(rb'(?P<comments>\s*%b)*+\s*(?P<list>\[\s*)?\{\s*["}]' % _COMMENT)
 
 
 def read_file(path: Path, request: Request, may_be_packed: bool = True) -> Iterator[Part]:
@@ -70,9 +72,11 @@ def _read_text(blocks: Iterator[bytes], request: Request) -> Iterator[Part]:
     blocks = chain([first], blocks)
     lines = streams.line_blocks(blocks, request)
     if request.options.separator is None:
-        if json := re.match(rb'\s*(\[\s*)?\{\s*["}]', first):
-            is_list = bool(json[1])
-            return read_json([b"".join(blocks)] if is_list else lines, is_list, request)
+        if json := _JSON_START.match(first):
+            pieces: Iterable[bytes] = [b"".join(blocks)] if json["list"] else lines
+            if json["comments"]:
+                pieces = (re.sub(b"(?m)^" + _COMMENT, b"", piece) for piece in pieces)
+            return read_json(pieces, bool(json["list"]), request)
         if looks_like_libsvm(first):
             return read_libsvm(lines, request)
     return read_delimited(lines, request)

@@ -40,22 +40,26 @@ def unpacked(path: Path, start: bytes, source: str) -> Iterator[IO[bytes]]:
             archive = stack.enter_context(zipfile.ZipFile(path))
             member = _only_table(archive, source)
             check_unpacked(member.file_size, path, source)
-            yield stack.enter_context(archive.open(member))
+            try:
+                stream = stack.enter_context(archive.open(member))
+            except RuntimeError as error:  # a password, or a method such as Deflate64
+                raise DataError(
+                    f"{source} cannot be unpacked ({error}). Unpack it first."
+                ) from None
+            yield stream
         else:
             packer = next((p for magic, p in _PACKERS.items() if start.startswith(magic)), None)
             yield stack.enter_context(packer.open(path) if packer else path.open("rb"))
 
 
 def _only_table(archive: zipfile.ZipFile, source: str) -> zipfile.ZipInfo:
-    members = {PurePosixPath(m.filename): m for m in archive.infolist() if not m.is_dir()}
+    members = {PurePosixPath(m.filename): m for m in archive.infolist() if m.file_size}
     paths = [path for path in members if not path.name.startswith(".")]
     tables = [p for p in paths if p.suffix.lower() not in (".md", ".pdf", ".names")] or paths
     tables = [p for p in tables if not p.name.lower().startswith(("readme", "licen"))] or tables
     if len(tables) != 1:
         held = listed([str(path) for path in tables]) or "no file"
         raise DataError(f"{source} holds {held}. Unpack it and name the one table to read.")
-    if members[tables[0]].flag_bits & 1:
-        raise DataError(f"{source} needs a password. Unpack it first.")
     return members[tables[0]]
 
 
@@ -79,6 +83,9 @@ def line_blocks(blocks: Iterator[bytes], request: Request) -> Iterator[bytes]:
     """Blocks of whole lines, each line ending in a line feed."""
     rest = b""
     for block in blocks:
+        if len(rest) + len(block) < BLOCK_BYTES // 8:  # so that a small file is one block
+            rest += block
+            continue
         # A final carriage return may be half of a Windows line end.
         end = block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, len(block) - 1) + 1
         text = b"".join([rest, memoryview(block)[:end]]) if end else b""
@@ -91,7 +98,7 @@ def line_blocks(blocks: Iterator[bytes], request: Request) -> Iterator[bytes]:
         if text:
             yield _with_line_feeds(text)
     if rest:
-        yield _with_line_feeds(rest + b"\n")
+        yield _with_line_feeds(rest.removesuffix(b"\n") + b"\n")
 
 
 def _with_line_feeds(text: bytes) -> bytes:
