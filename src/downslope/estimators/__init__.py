@@ -12,16 +12,28 @@ from downslope.estimators.regressors import (
     Ridge,
     TweedieRegressor,
 )
+from downslope.estimators.selection import (
+    ElasticNetCV,
+    LassoCV,
+    LogisticRegressionCV,
+    RidgeCV,
+    regularisation_path,
+)
 
 __all__ = [
     "ElasticNet",
+    "ElasticNetCV",
     "GammaRegressor",
     "HuberRegressor",
     "Lasso",
+    "LassoCV",
     "LinearRegression",
     "LogisticRegression",
+    "LogisticRegressionCV",
     "PoissonRegressor",
     "QuantileRegressor",
     "Ridge",
+    "RidgeCV",
     "TweedieRegressor",
+    "regularisation_path",
 ]

@@ -11,9 +11,11 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
 
 from downslope.errors import CellError, OptionError
 from downslope.estimators.design import Design, Layout, learn_design, match_design
+from downslope.estimators.summary import Summary, summarise
 from downslope.estimators.targets import read_numbers, read_weights
 from downslope.objective.loss import Floats, Loss
 from downslope.objective.penalty import Penalty, checked_factors
@@ -95,6 +97,32 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         self._keep(result, problem, layout, design)
         return self
 
+    def summary(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        offset: Any = None,
+        *,
+        robust: bool = False,
+        level: float = 0.95,
+        weights_are_counts: bool | None = None,
+    ) -> Summary:
+        """Standard errors, p-values and intervals, given the data that `fit` was given.
+
+        Args:
+            robust: Use the sandwich, which assumes nothing about the targets' variance.
+            weights_are_counts: Whether a weight of k stands for k rows, or is only relative. By
+                default weights are counts if all are whole numbers.
+        """
+        check_is_fitted(self)
+        design = match_design(X, self._layout, type(self).__name__)
+        if design.block.sparse is not None:
+            design = learn_design(X)[1]  # Fitting stores some sparse columns densely.
+        problem = self._problem(design, y, sample_weight, offset)
+        with _naming_cells(self._layout, design):
+            return summarise(self, design, problem, robust, level, weights_are_counts)
+
     def _descent(self) -> Descent:
         """The options, with everything checked that can be without data."""
         descent = Descent(**{name: getattr(self, name) for name in _DESCENT_OPTIONS})
@@ -121,6 +149,7 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         is_plain = result.converged and not (result.constant or result.dependent)
         found = [] if is_plain else concerns(result, _block_names(layout, design))
         self._layout, self._fitted_loss = layout, result.loss
+        self._fitted_weight = problem.rows.total_weight
         self.n_features_in_ = layout.n_features
         vars(self).pop("feature_names_in_", None)
         if layout.names is not None:

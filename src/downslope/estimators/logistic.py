@@ -20,15 +20,9 @@ from downslope.rows.block import Block
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class LogisticRegression(ClassifierMixin, LinearModel):  # type: ignore[misc]
-    """C·Σ s·cross-entropy + l1_ratio·‖w‖₁ + (1 − l1_ratio)·‖w‖²/2, multinomial past two classes.
+class Classifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
+    """One class a row."""
 
-    `C=np.inf` means no penalty. `class_weight`, "balanced" or a dictionary from label to weight,
-    multiplies the rows' weights s. The other parameters are described on `LinearModel`.
-    """
-
-    C: float = 1.0
-    l1_ratio: float = 0.0
     class_weight: Any = None
 
     def decision_function(self, X: Any, offset: Any = None) -> Floats:
@@ -52,9 +46,6 @@ class LogisticRegression(ClassifierMixin, LinearModel):  # type: ignore[misc]
 
     def _loss(self) -> Loss:
         return Loss.logistic()
-
-    def _strength(self, loss: Loss, total_weight: float) -> tuple[float, float]:
-        return strength_from_inverse(self.C, total_weight), self.l1_ratio
 
     def _with_target(self, block: Block, y: Any) -> tuple[Block, Loss]:
         classes, target = read_labels(y, block.n_rows)
@@ -89,6 +80,21 @@ class LogisticRegression(ClassifierMixin, LinearModel):  # type: ignore[misc]
         if not (np.isfinite(per_class) & (per_class >= 0)).all():
             raise OptionError("Each class_weight must be a finite number, 0 or more.")
         return np.asarray(per_class[codes] * (1.0 if weights is None else weights))
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class LogisticRegression(Classifier):
+    """C·Σ s·cross-entropy + l1_ratio·‖w‖₁ + (1 − l1_ratio)·‖w‖²/2, multinomial past two classes.
+
+    `C=np.inf` means no penalty. `class_weight`, "balanced" or a dictionary from label to weight,
+    multiplies the rows' weights s. The other parameters are described on `LinearModel`.
+    """
+
+    C: float = 1.0
+    l1_ratio: float = 0.0
+
+    def _strength(self, loss: Loss, total_weight: float) -> tuple[float, float]:
+        return strength_from_inverse(self.C, total_weight), self.l1_ratio
 
 
 def _both_sides(log_odds: Floats) -> Floats:

@@ -16,6 +16,7 @@ from downslope.rows.span import Span
 from downslope.rows.sweep import Sweeper
 
 _MOST_CELLS = 2**19
+_ALONE = 1e-12
 
 
 def product_tiles(span: Span, shift: Floats, vectors: Floats) -> Iterator[tuple[slice, Floats]]:
@@ -45,32 +46,36 @@ def squared_lengths(rows: Sweeper, shift: Floats, vectors: Floats) -> Floats:
     return np.concatenate([np.empty(0), *rows.each(visit)])
 
 
-def left_out_residuals(
-    rows: Sweeper, shift: Floats, basis: Floats, gains: Floats, moves: Floats, level: Floats
+def left_out_errors(
+    rows: Sweeper, shift: Floats, basis: Floats, gains: Floats, moves: Floats, out: Floats
 ) -> Floats:
-    """(rows, models, targets) residuals, each divided by 1 less its row's leverage.
+    """(models, targets) weighted sums of squared residuals, each over 1 less its row's leverage.
 
-    With z = x·basis, a model predicts level + z·moves[model, target], and gives a row the
-    leverage weight·z²·gains[model].
+    With z = x·basis, a model predicts z·moves[model, target] and gives a row the leverage
+    weight·z²·gains[model]. `out`, unless empty, gets the (rows, models, targets) residuals.
     """
     basis, directions = np.ascontiguousarray(basis), moves.reshape(-1, moves.shape[-1]).T
-    out = np.empty((rows.n_rows, *moves.shape[:2]))
     top_of = span_tops(rows)
 
-    def visit(span: Span) -> None:
-        weights, own = span.row_weights(), out[top_of(span) :]
+    def visit(span: Span) -> Floats:
+        weights, total = span.row_weights(), np.zeros(moves.shape[:2])
         for here, z in product_tiles(span, shift, basis):
             inside = slice(here.start - span.start, here.stop - span.start)
-            moved = (z @ directions).reshape(-1, *moves.shape[:2])
-            residuals = (net_targets(span, here) - level)[:, None] - moved
+            residuals = (z @ directions).reshape(-1, *total.shape)
+            np.subtract(net_targets(span, here)[:, None], residuals, out=residuals)
             z *= z
+            spare = 1.0 - z @ gains.T * weights[inside, None]
+            if spare.min() < _ALONE:
+                # A row that has an unpenalised column to itself says nothing about any penalty.
+                spare[spare.max(axis=1) < _ALONE] = np.inf
             with np.errstate(all="ignore"):
-                leverage = z @ gains.T * weights[inside, None]
-                np.divide(residuals, 1.0 - leverage[:, :, None], out=own[inside])
+                residuals /= spare[:, :, None]
+                if out.size:
+                    out[top_of(span) :][inside] = residuals
+                total += np.tensordot(weights[inside], np.square(residuals, out=residuals), 1)
+        return total
 
-    for _ in rows.each(visit):
-        pass
-    return out
+    return np.asarray(sum(rows.each(visit)))
 
 
 def net_targets(span: Span, here: slice) -> Floats:

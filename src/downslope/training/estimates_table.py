@@ -18,7 +18,7 @@ _WEIGHTS = {"counts": "counts of identical rows", "precisions": "relative, not a
 def estimates_table(
     labels: Sequence[str], shown: Sequence[int], estimates: Estimates, level: float, score: int = 0
 ) -> list[str]:
-    """One line for each column in `shown`, under its label. `INTERCEPT` stands for the intercept."""
+    """One line for each column in `shown`, under its label. One may be `INTERCEPT`."""
     share = f"{100 * level:g}%"
     rows = [["", "coefficient", "std. error", "p-value", f"{share} from", "to"]]
     for label, j in zip(labels, shown, strict=True):

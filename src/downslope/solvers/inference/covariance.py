@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from downslope.errors import OptionError
 from downslope.objective.loss import Floats
 from downslope.rows.block import Block
 from downslope.rows.many import squared_lengths
+from downslope.rows.select import Indices
 from downslope.rows.sweep import Sweeper
 from downslope.rows.threads import serial_blas
 
@@ -81,8 +82,10 @@ class Covariance:
     def score_variances(self, block: Block, n_jobs: int | None = None) -> Floats:
         """The (rows, scores) variances xᵀ·V·x."""
         rows = Sweeper([block], n_jobs)
+        # Only numbers are shifted as they are read.
+        roots = self._unshifted(block.n_numbers)
         with serial_blas:
-            return np.column_stack([squared_lengths(rows, self.shift, root) for root in self.root])
+            return np.column_stack([squared_lengths(rows, self.shift, root) for root in roots])
 
     def margins(
         self, block: Block, level: float, *, new_target: bool, n_jobs: int | None = None
@@ -99,6 +102,10 @@ class Covariance:
         elif new_target:
             variances += self.dispersion
         return self.multiplier(level) * np.sqrt(variances)
+
+    def reordered(self, order: Indices) -> Covariance:
+        """For the same columns in another order. Its root is no longer triangular."""
+        return replace(self, root=self.root[:, np.append(order, -1)], shift=self.shift[order])
 
     def to_record(self) -> dict[str, Any]:
         """Plain lists and numbers, with only the upper triangles."""
@@ -124,9 +131,9 @@ class Covariance:
         root[:, *np.triu_indices(width)] = packed
         return cls(root, shift, dispersion, freedom, bool(record["robust"]), record["weights"])
 
-    def _unshifted(self) -> Floats:
+    def _unshifted(self, first: int = 0) -> Floats:
         root = self.root.copy()
-        root[:, -1] -= np.einsum("j,kjq->kq", self.shift, root[:, :-1])
+        root[:, -1] -= np.einsum("j,kjq->kq", self.shift[first:], root[:, first:-1])
         return root
 
 

@@ -10,6 +10,7 @@ are squared in the sandwich's middle. Every sum is held as a triangular factor.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 from scipy.linalg import lapack, rq, solve_triangular
@@ -23,12 +24,11 @@ from downslope.solvers.curvature.factored import Factor, Factoriser, loss_hessia
 from downslope.solvers.inference import validity
 from downslope.solvers.inference.covariance import Covariance
 from downslope.solvers.inference.validity import Withheld
-from downslope.solvers.problem import GAP_FLOOR, Problem
+from downslope.solvers.problem import Problem
 from downslope.solvers.result import Result
 
 # A Cholesky factor with a reciprocal condition above this leaves about ten digits.
 _WELL_CONDITIONED = 1e-6
-_WIDEST_GAP = 1e-6
 # Near a finite optimum, a Newton step moves no row's score this far.
 _LONGEST_REACH = 0.5
 # Under these losses the curvature does not depend on the target.
@@ -152,7 +152,7 @@ class _Fit:
         """The same for all classes. A row's slopes sum to 0, so the pairs of classes are enough."""
         problem, (n_classes, width) = self.problem, self.problem.shape
         middle = np.zeros((n_classes, width, n_classes, width))
-        for k, other in zip(*np.triu_indices(n_classes, 1), strict=True):
+        for k, other in combinations(range(n_classes), 2):
 
             def by_sign(
                 target: Floats, scores: Floats, weights: Floats, pair: tuple[int, int] = (k, other)
@@ -183,12 +183,11 @@ class _Fit:
         problem = self.problem
         point = problem.at(self.parameters)
         step = factor(point.gradient)
-        gain = 0.5 * np.vdot(point.gradient, step) - 100 * problem.resolution(self.parameters)
-        if gain > _WIDEST_GAP * max(point.value, GAP_FLOOR * problem.intercept_only.value):
+        if not validity.is_negligible(problem, point, 0.5 * float(np.vdot(point.gradient, step))):
             return False
-        if problem.loss.can_separate:
-            return bool(problem.rows.movement(problem.shift, step)[1].max() < _LONGEST_REACH)
-        return bool(np.isfinite(gain))
+        if not problem.loss.can_separate:
+            return True
+        return bool(problem.rows.movement(problem.shift, step)[1].max() < _LONGEST_REACH)
 
     def _by(self, formula: OfRows) -> Weighting:
         return by_formula(formula, self.problem.shift, self.parameters)

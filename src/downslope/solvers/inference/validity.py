@@ -8,8 +8,10 @@ import numpy as np
 
 from downslope.objective.formulas import HUBER, MULTINOMIAL, QUANTILE
 from downslope.solvers.curvature.factored import MOST_PARAMETERS
-from downslope.solvers.problem import Problem
+from downslope.solvers.problem import GAP_FLOOR, Point, Problem
 from downslope.solvers.result import Result, Status
+
+WIDEST_GAP = 1e-6
 
 
 @dataclass(frozen=True)
@@ -47,3 +49,12 @@ def against_result(result: Result) -> Withheld | None:
     if result.dependent:
         return DEPENDENT
     return UNFINISHED if result.status is Status.DIVERGED else None
+
+
+def is_negligible(problem: Problem, point: Point, gain: float) -> bool:
+    """Whether a loss that could still fall by `gain` counts as being at its optimum."""
+    # Columns far from 0 make a large intercept, whose rounding an exact fit cannot hide.
+    carried = 1e-15 * np.einsum("kj,j->k", np.abs(point.parameters[:, :-1]), np.abs(problem.shift))
+    rounding = 100 * (problem.resolution(point.parameters) + float((carried**2).sum()))
+    scale = max(point.value, GAP_FLOOR * problem.intercept_only.value)
+    return bool(gain <= WIDEST_GAP * scale + rounding)

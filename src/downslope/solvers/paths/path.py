@@ -4,17 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from downslope.objective.formulas import HUBER
 from downslope.objective.loss import Floats, Loss
 from downslope.rows.rows import Rows
-from downslope.rows.scored import mean_losses
+from downslope.rows.scored import Measure, mean_of, row_losses
 from downslope.rows.select import Indices
 from downslope.rows.threads import serial_blas
 from downslope.solvers.problem import Problem
+from downslope.solvers.result import History, Result, Status
+from downslope.solvers.verdict import concerns
 
 
 def at_strength(problem: Problem, strength: float) -> Problem:
@@ -31,6 +34,23 @@ class Stop(NamedTuple):
     loss: Loss
     n_iter: int = 1
     converged: bool = True
+
+    @classmethod
+    def of(cls, result: Result, problem: Problem) -> Stop:
+        columns = np.flatnonzero(result.coef.any(axis=0))
+        parameters = problem.from_user(result.coef, result.intercept)[:, np.append(columns, -1)]
+        # Where the loss falls for ever, the solver has come as close as is of any use.
+        is_done = result.converged or result.status in (Status.SEPARATED, Status.RAN_ALL_EPOCHS)
+        if result.status is Status.DIVERGED:
+            concerns(result)
+        return cls(columns, parameters, result.loss, result.n_iter, is_done)
+
+    def as_result(self, problem: Problem) -> Result:
+        """With no history: something for a solver to start from."""
+        parameters = np.zeros(problem.shape)
+        parameters[:, np.append(self.columns, -1)] = self.parameters
+        history = History(np.empty(0), np.empty(0), np.empty(0))
+        return Result(*problem.to_user(parameters), self.loss, Status.CONVERGED, 0.0, history)
 
 
 @dataclass(frozen=True)
@@ -64,11 +84,19 @@ class Path:
         return cls(columns, parameters, problem.shift, *rest)
 
     @property
+    def all_parameters(self) -> Floats:
+        """(strengths, scores, all columns + 1)."""
+        parameters = np.zeros((*self.parameters.shape[:2], len(self.shift) + 1))
+        parameters[..., np.append(self.columns, -1)] = self.parameters
+        return parameters
+
+    @property
     def coef(self) -> Floats:
         """(strengths, scores, all columns)."""
-        coef = np.zeros((*self.parameters.shape[:2], len(self.shift)))
-        coef[..., self.columns] = self.parameters[..., :-1]
-        return coef
+        return self.all_parameters[..., :-1]
+
+    def stop(self, index: int) -> Stop:
+        return Stop(self.columns, self.parameters[index], self.fitted_losses[index])
 
     @property
     def intercept(self) -> Floats:
@@ -76,17 +104,24 @@ class Path:
         carried = np.einsum("skj,j->sk", self.parameters[..., :-1], self.shift[self.columns])
         return np.asarray(self.parameters[..., -1] - carried)
 
+    def reordered(self, order: Indices) -> Path:
+        by_stop = (self.fitted_losses, self.n_iter, self.converged)
+        rest: Any = (tuple(values[i] for i in order) for values in by_stop)
+        return Path(self.columns, self.parameters[order], self.shift, *rest)
+
     def losses(self, rows: Rows) -> Floats:
-        """Each strength's mean loss on other rows, without the penalty; infinite if it overflows."""
-        shift, loss, models = self.shift, self.fitted_losses[0], self.parameters
-        if 0 < 2 * len(self.columns) < rows.n_columns:
-            rows, shift = rows.of_columns(self.columns), shift[self.columns]
-        elif len(self.columns) < rows.n_columns:
-            models = np.concatenate((self.coef, models[..., -1:]), axis=2)
-        with serial_blas:
-            if loss.kind == HUBER:
-                each = zip(self.fitted_losses, models, strict=True)
-                found = np.array([rows.evaluate(own, shift, m).losses[0] for own, m in each])
-            else:
-                found = mean_losses(rows, loss, shift, models)
+        """Each strength's mean loss on other rows, less the penalty; infinite if it overflows."""
+        if self.fitted_losses[0].kind == HUBER:
+            each = zip(self.fitted_losses, self.all_parameters, strict=True)
+            found = np.array([rows.evaluate(own, self.shift, m).losses[0] for own, m in each])
+        else:
+            found = self.means(rows, partial(row_losses, self.fitted_losses[0]))
         return np.where(np.isfinite(found), found, np.inf)
+
+    def means(self, rows: Rows, measure: Measure) -> Floats:
+        """Each strength's weighted mean of `measure` on other rows, in one pass."""
+        with serial_blas:
+            if 0 < 2 * len(self.columns) < rows.n_columns:
+                rows = rows.of_columns(self.columns)
+                return mean_of(rows, measure, self.shift[self.columns], self.parameters)
+            return mean_of(rows, measure, self.shift, self.all_parameters)

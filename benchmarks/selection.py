@@ -1,0 +1,163 @@
+"""Cross-validation, paths and standard errors. Peers run at their defaults, on every core."""
+
+import sys
+from importlib import import_module
+
+import numpy as np
+
+import downslope as ds
+from benchmarks import data
+from benchmarks.race import Outcome, Unavailable, best_time, race, timed
+
+
+def against(ours, peers, compare):
+    """`peers` maps names to calls, the likeliest winner first. `compare` writes the note."""
+    our_time, mine = best_time(ours)
+    finishers = []
+    for name, call in peers.items():
+        try:
+            seconds, theirs = timed(call)
+        except ImportError as error:
+            print(f"  {name}: not installed ({error.name})", file=sys.stderr)
+            continue
+        # The first call may have been importing or compiling.
+        for _ in range(2 if seconds < 3 else seconds < 30):
+            seconds = min(seconds, timed(call)[0])
+        print(f"  {name}: {seconds:.3g} s; {compare(mine, theirs)}", file=sys.stderr)
+        finishers.append((seconds, name, compare(mine, theirs)))
+    if not finishers:
+        raise Unavailable("no peer is installed")
+    return Outcome(our_time, *min(finishers))
+
+
+def fitting(module, name, X, y, **options):
+    return lambda: getattr(import_module(module), name)(**options).fit(X, y)
+
+
+def same(attribute):
+    def compare(ours, theirs):
+        mine, other = getattr(ours, attribute), getattr(theirs, attribute)
+        name = attribute.rstrip("_")
+        return (
+            f"same {name}"
+            if np.isclose(mine, other, 1e-9, 0)
+            else f"{name} {mine:.3g}, {other:.3g}"
+        )
+
+    return compare
+
+
+def searching(name, X, y, variants, attribute="alpha_", **shared):
+    peers = {
+        label: fitting("sklearn.linear_model", name, X, y, **shared, **options)
+        for label, options in variants.items()
+    }
+    return against(fitting("downslope", name, X, y, **shared), peers, same(attribute))
+
+
+BY_JOBS = {"scikit-learn, folds in parallel": {"n_jobs": -1}, "scikit-learn": {}}
+
+
+@race("LassoCV, 50k × 500, 100 alphas, 5 folds")
+def lasso_cv():
+    return searching("LassoCV", *data.problem("numbers", 50_000, 500, n_active=50), BY_JOBS)
+
+
+@race("ElasticNetCV, 50k × 500, 100 alphas, 5 folds")
+def elastic_net_cv():
+    return searching("ElasticNetCV", *data.problem("numbers", 50_000, 500, n_active=50), BY_JOBS)
+
+
+def ridge_cv(n_rows, n_columns, **options):
+    X, y = data.problem("numbers", n_rows, n_columns)
+    return searching("RidgeCV", X, y, {"scikit-learn": {}}, **options)
+
+
+@race("RidgeCV, leave-one-out, 200k × 100, 3 alphas")
+def ridge_cv_default():
+    return ridge_cv(200_000, 100)
+
+
+@race("RidgeCV, leave-one-out, 50k × 500, 25 alphas")
+def ridge_cv_many():
+    return ridge_cv(50_000, 500, alphas=np.geomspace(1e-2, 1e4, 25))
+
+
+@race("RidgeCV, leave-one-out, 1k × 20k, 25 alphas")
+def ridge_cv_wide():
+    return ridge_cv(1_000, 20_000, alphas=np.geomspace(1e-2, 1e6, 25))
+
+
+@race("LogisticRegressionCV, 100k × 100, 10 Cs, 5 folds")
+def logistic_cv():
+    X, y = data.problem("binary", 100_000, 100)
+    shared = {"scoring": "neg_log_loss", "l1_ratios": (0,)}
+    peers = {
+        f"scikit-learn `{solver}`{', folds in parallel' * (n_jobs < 0)}": fitting(
+            "sklearn.linear_model",
+            "LogisticRegressionCV",
+            X,
+            y,
+            **shared,
+            solver=solver,
+            n_jobs=n_jobs,
+            use_legacy_attributes=False,
+        )
+        for solver in ("newton-cholesky", "lbfgs")
+        for n_jobs in (-1, 1)
+    }
+    return against(fitting("downslope", "LogisticRegressionCV", X, y, **shared), peers, same("C_"))
+
+
+@race("Lasso path, 1k × 20k, 100 alphas down to 1/100")
+def wide_lasso_path():
+    X, y = data.problem("numbers", 1_000, 20_000, n_active=50)
+    X, y = np.asfortranarray(X - X.mean(axis=0)), y - y.mean()
+    model = ds.Lasso(fit_intercept=False)
+    alphas = ds.regularisation_path(model, X, y, eps=0.01).alphas
+
+    def objectives(coef):
+        return np.mean((coef @ X.T - y) ** 2, axis=1) / 2 + alphas * np.abs(coef).sum(axis=1)
+
+    def compare(ours, theirs):
+        gaps = objectives(theirs[1].T) / objectives(ours.coef) - 1
+        assert gaps.min() > -1e-7, "a peer found a lower objective than Downslope"
+        return f"the peer ends up to {gaps.max():.0e} above"
+
+    peers = {
+        "celer": lambda: import_module("celer").celer_path(X, y, "lasso", alphas=alphas, tol=1e-4),
+        "scikit-learn": lambda: import_module("sklearn.linear_model").lasso_path(
+            X, y, alphas=alphas
+        ),
+    }
+    return against(lambda: ds.regularisation_path(model, X, y, alphas=alphas), peers, compare)
+
+
+def with_summary(kind, model, peer):
+    X, y = data.problem(kind, 1_000_000, 50)
+    with_ones = np.column_stack((np.ones(len(X)), X))
+
+    def theirs():
+        options = {} if peer == "OLS" else {"disp": 0}
+        fitted = getattr(import_module("statsmodels.api"), peer)(y, with_ones).fit(**options)
+        return fitted.bse, fitted.pvalues, fitted.conf_int()
+
+    def compare(summary, found):
+        return f"errors differ by {np.abs(summary.standard_errors / found[0] - 1).max():.0e}"
+
+    def ours():
+        summary = model.fit(X, y).summary(X, y)
+        str(summary)
+        return summary
+
+    return against(ours, {f"statsmodels `{peer}`": theirs}, compare)
+
+
+@race("Least squares with summary, 1M × 50")
+def least_squares_summary():
+    return with_summary("numbers", ds.LinearRegression(), "OLS")
+
+
+@race("Logistic with summary, 1M × 50")
+def logistic_summary():
+    return with_summary("binary", ds.LogisticRegression(C=np.inf), "Logit")

@@ -1,0 +1,165 @@
+"""What the cross-validating estimators share. To their base class they look like alpha or C = 1."""
+
+from __future__ import annotations
+
+import copy
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.metrics import get_scorer
+from sklearn.model_selection import check_cv
+from sklearn.utils import _safe_indexing
+
+from downslope.errors import ConvergenceWarning, DataError, OptionError
+from downslope.estimators.base import LinearModel, _naming_cells
+from downslope.estimators.design import Design, Layout, learn_design
+from downslope.estimators.targets import read_weights
+from downslope.objective.loss import Floats
+from downslope.objective.penalty import Penalty
+from downslope.solvers.options import Descent
+from downslope.solvers.paths.folds import Split
+from downslope.solvers.paths.path import Path
+from downslope.solvers.problem import Problem
+from downslope.solvers.result import Result
+
+
+@dataclass
+class Search:
+    """One call of `fit`. `found` collects the attributes that are set if it succeeds."""
+
+    model: Searching
+    problem: Problem
+    descent: Descent
+    layout: Layout
+    design: Design
+    X: Any
+    y: Any
+    weights: Floats | None
+    groups: Any
+    found: dict[str, Any] = field(default_factory=dict)
+
+    def splits(self) -> list[Split]:
+        """The splitter's folds, less those that have no weight on one side."""
+        block, classifies = self.problem.rows.blocks[0], is_classifier(self.model)
+        target = np.asarray(block.target, dtype=np.intp if classifies else np.float64)
+        try:
+            splitter = check_cv(self.model.cv, target, classifier=classifies)
+        except ValueError as error:
+            raise OptionError(f"cv cannot be used. {error}") from None
+        positions = np.arange(block.n_rows)
+        try:
+            pairs = splitter.split(self.X, target, self.groups)
+            splits = [Split(positions[train], positions[test]) for train, test in pairs]
+        except (ValueError, IndexError) as error:
+            raise DataError(f"cv cannot split these rows. {error}") from None
+        weights = np.ones(block.n_rows) if block.weights is None else block.weights
+        splits = [split for split in splits if all(weights[side].any() for side in split)]
+        if not splits:
+            raise DataError("cv gave no fold with weighted rows both to train on and to score.")
+        return splits
+
+    def penalty(self, l1_ratio: float) -> Penalty:
+        """The problem's penalty, shared out afresh between L1 and L2."""
+        own = self.problem.penalty
+        return Penalty.elastic_net(1.0, l1_ratio, own.l1 + own.l2, positive=own.positive)
+
+    def scores_by(self, scoring: Any, path: Path, split: Split) -> Floats:
+        """What a scikit-learn scorer makes of each stop on the held-out rows."""
+        block, model = self.problem.rows.blocks[0], copy.copy(self.model)
+        if block.offsets is not None:
+            raise OptionError("A scorer cannot be given the offset. Leave `scoring` as it is.")
+        X = self.X if self.layout.names or self.layout.levels else _indexable(self.X)
+        X, y = _safe_indexing(X, split.test), np.asarray(self.y)[split.test]
+        weighted = {} if self.weights is None else {"sample_weight": self.weights[split.test]}
+        scorer, scores = get_scorer(scoring), []
+        # The stand-in's own `score` must be the plain one, whatever the scorer calls.
+        model.scoring = None
+        for index in range(len(path.n_iter)):
+            result = path.stop(index).as_result(self.problem)
+            model._keep(result, self.problem, self.layout, self.design)
+            scores.append(scorer(model, X, y, **weighted))
+        return np.array(scores, dtype=np.float64)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Searching(LinearModel):
+    """`cv` is a number of folds, a scikit-learn splitter, or (train, test) pairs of positions."""
+
+    cv: Any = None
+
+    def _search(self, search: Search) -> Result:
+        """Choose the penalty, and fit all rows under it."""
+        raise NotImplementedError
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None
+    ) -> Self:
+        """Choose the penalty and fit all rows. `groups` goes to the splitter."""
+        descent = self._descent()
+        try:
+            get_scorer(getattr(self, "scoring", None))
+        except ValueError as error:
+            raise OptionError(str(error)) from None
+        layout, design = learn_design(X)
+        problem = self._problem(design, y, sample_weight, offset)
+        weights = read_weights(sample_weight, design.block.n_rows)
+        search = Search(self, problem, descent, layout, design, X, y, weights, groups)
+        with _naming_cells(layout, design):
+            result = self._search(search)
+        self._keep(result, problem, layout, design)
+        self.__dict__.update(search.found)
+        return self
+
+
+def with_penalty(problem: Problem, penalty: Penalty) -> Problem:
+    return replace(problem, penalty=penalty)
+
+
+def read_grid(values: Any, name: str, *, positive: bool = False, finite: bool = True) -> Floats:
+    """One or more numbers, none negative."""
+    try:
+        grid = np.atleast_1d(np.array(values, dtype=np.float64))
+    except (TypeError, ValueError):
+        grid = np.empty(0)
+    is_valid = (grid > 0 if positive else grid >= 0) & (np.isfinite(grid) | (not finite))
+    if grid.ndim != 1 or not len(grid) or not is_valid.all():
+        least = "above 0" if positive else "0 or more"
+        raise OptionError(f"{name} must be one or more numbers, each {least}, not {values!r}.")
+    return grid
+
+
+def read_count(value: Any, name: str) -> int | None:
+    """How long a grid is asked for, or None if the grid itself is given."""
+    if not isinstance(value, Integral):
+        return None
+    if int(value) < 1:
+        raise OptionError(f"{name} must be 1 or more, or a list of values, not {value!r}.")
+    return int(value)
+
+
+def first_best(scores: Floats) -> tuple[int, ...]:
+    """The place of the first highest score."""
+    if not (scores > -np.inf).any():
+        raise DataError(
+            "No penalty has a finite held-out score. Use folds with more rows, or other scoring."
+        )
+    return tuple(map(int, np.unravel_index(np.nanargmax(scores), scores.shape)))
+
+
+def warn_of_unfinished(paths: Iterable[Path], stacklevel: int = 4) -> None:
+    converged = [each for path in paths for each in path.converged]
+    if not all(converged):
+        message = (
+            f"{converged.count(False):,} of the {len(converged):,} fits along the path stopped "
+            "short of the optimum. Allow more epochs, or leave out the weakest penalties."
+        )
+        warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel)
+
+
+def _indexable(X: Any) -> Any:
+    return X.tocsr() if hasattr(X, "tocsr") else np.asarray(X)

@@ -1,0 +1,45 @@
+"""The fit on all rows once a strength is chosen."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from downslope.rows.threads import serial_blas
+from downslope.solvers.dispatch import solve
+from downslope.solvers.options import Descent
+from downslope.solvers.paths.path import Stop
+from downslope.solvers.paths.quadratic import Quadratic
+from downslope.solvers.problem import Problem
+from downslope.solvers.result import Result, Status
+from downslope.solvers.tuned.proximal import ProximalNewton
+from downslope.solvers.tuned.run import Log, Run, where
+
+# Below this much work a pass, a fresh Gram matrix costs next to nothing.
+_CHEAP = 2**18
+_SETTLED = 1e-12
+
+
+def refit(problem: Problem, descent: Descent, near: Stop | None, known: Quadratic | None) -> Result:
+    """Solve from a `near` optimum, and with the `known` Hessian where that is sure to do."""
+    start = near and near.as_result(problem)
+    is_plain = problem.loss.n_scores == 1 and not problem.penalty.free.any()
+    if known is not None and is_plain and not descent.is_textbook and problem.rows.work > _CHEAP:
+        with serial_blas, np.errstate(over="ignore", invalid="ignore", under="ignore"):
+            if (result := _two_newton_steps(problem, start, known)) is not None:
+                return result
+    return solve(problem, descent, start)
+
+
+def _two_newton_steps(problem: Problem, start: Result | None, known: Quadratic) -> Result | None:
+    """The first lands on the optimum. The second shows whether it has, and removes rounding."""
+    model, log = ProximalNewton(problem, known.hessian.copy()), Log(2)
+    parameters = known.origin if start is None else problem.from_user(start.coef, start.intercept)
+    while not log.is_full:
+        point = problem.at(parameters)
+        step, gain = model.propose(point)
+        log.add(problem, point, 1.0)
+        parameters = parameters + step
+    if not gain < _SETTLED * point.value:
+        return None
+    run = Run(parameters, point, Status.CONVERGED, gain / point.value, where(model.constant))
+    return run.result(problem, log)
