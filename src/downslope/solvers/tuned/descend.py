@@ -65,6 +65,8 @@ class Descender:
         last_gain = least_gain = math.inf
         idle = 0
         while True:
+            if self.always_newton and not guide.is_newton:
+                guide = self._learn(self.top, point)
             step, gain = self._propose(guide, point)
             if (level := self._better_level(guide, point, gain)) is not None:
                 guide = self._learn(level, point, guide)
@@ -90,7 +92,7 @@ class Descender:
             self.log.add(self.problem, point, share)
             self.values.append(point.value)
             guide.model.learn(point, after)
-            guide.gains.append(gain)
+            guide.gains.append(max(gain, 1e-300))
             helped = point.value - after.value > NOISE * abs(point.value) or gain < 0.9 * least_gain
             idle = 0 if helped else idle + 1
             point, last_gain, least_gain = after, gain, min(gain, least_gain)
@@ -111,7 +113,10 @@ class Descender:
         rung, penalty = guide.rung, self.problem.penalty
         if not rung.is_rough:
             is_stale = rung.is_exact and bool(guide.gains)
-            return step, abs(predicted) * (4.0 if is_stale else self.ladder.slack(rung))
+            gain = abs(predicted) * (4.0 if is_stale else self.ladder.slack(rung))
+            # If each epoch gains nearly as much as the last, many such gains are still to come.
+            slowness = min(0.95, gain / guide.gains[-1]) if guide.gains else 0.0
+            return step, gain / (1.0 - slowness)
         # A rough model cannot see shallow directions. What recent epochs gained shows them.
         window = max(2, len(self.values) // 4)
         recent = self.values[-window] - point.value if len(self.values) >= window else math.inf
@@ -136,23 +141,23 @@ class Descender:
         spent = len(guide.gains)
         if not spent:
             return None
-        if self.always_newton:
-            return self.top
         gap = self._gap(point, gain)
         if gap <= self.finest_gap:
             return None
         rung, level = guide.rung, min(guide.level + 1, self.top)
         if rung.is_rough and point.value < 0.8 * guide.value_when_built and spent >= rung.cost:
             return guide.level
+        if rung.is_exact and point.value < 0.1 * guide.value_when_built and spent > 1:
+            return guide.level
         if rung.is_rough and spent < 4:
             return None
         recent = min(spent, 3)
-        rate = (gain / max(guide.gains[-recent], 1e-300)) ** (1 / recent)
+        rate = (gain / guide.gains[-recent]) ** (1 / recent)
         to_go = math.inf
         if rate < 1:
             to_go = math.log(max(self.finest_gap, FULL_PRECISION) / gap) / math.log(rate + 1e-300)
         # The forecast is often too gloomy, so a dear rung waits until the passes have cost as much.
-        cost = self.ladder.rungs[level].cost
+        cost = self.ladder.rungs[level].cost / self.ladder.epoch_cost(rung)
         paid = len(self.values) >= cost if rung.is_rough else spent >= cost / 5 - 1
         if to_go > cost + 2 and paid and (level > guide.level or rung.is_exact):
             return level

@@ -94,6 +94,13 @@ class Ladder:
         """How many times a sample can overstate the curvature: as often as it counts each row."""
         return self.problem.rows.n_rows / self.sample_size if rung.sampled else 1.0
 
+    def epoch_cost(self, rung: Rung) -> float:
+        """In passes. A proximal step factorises the Hessian anew."""
+        problem = self.problem
+        if problem.penalty.is_smooth or rung.form is not Form.WHOLE:
+            return 1.0
+        return 1.0 + _factoring_work(math.prod(problem.shape)) / self._pass_work
+
     def build(self, rung: Rung, parameters: Floats) -> QuasiNewton | ProximalNewton | None:
         """The rung's source of steps at these parameters; None if the sample proves too poor."""
         if not rung.sampled:
@@ -186,11 +193,16 @@ class Ladder:
             rungs.insert(0, Rung(Form.DIAGONAL, False, 2.5))
         return rungs
 
+    @property
+    def _pass_work(self) -> float:
+        n_scores, width = self.problem.shape
+        return self.problem.rows.work * max(1.0, n_scores / 2) + _CALL_WORK + 50 * n_scores * width
+
     def _cost(self, form: Form, sampled: bool) -> float:
         rows, loss = self.problem.rows, self.problem.loss
         n_classes = loss.n_scores if loss.kind == MULTINOMIAL else 1
         width, numbers, scattered = rows.n_columns + 1, rows.n_numbers, rows.scattered_per_row
-        one_pass = rows.work * max(1.0, n_classes / 2) + _CALL_WORK + 50 * n_classes * width
+        one_pass = self._pass_work
         if form is Form.ROW_SPACE:
             return rows.n_rows * width * (20 + rows.n_rows / 5) / one_pass
         whole = form is Form.WHOLE
@@ -199,7 +211,11 @@ class Ladder:
         per_row = 2 + numbers * (0.5 + numbers / 30) + scattered * (4 + 2 * scattered + numbers)
         share = self.sample_size / rows.n_rows if sampled else 1.0
         forming = share * (one_pass + n_sets * rows.n_rows * per_row) + n_sets * _CALL_WORK
-        return (forming + n_factors * (size**3 / 40 + 30 * size**2)) / one_pass
+        return (forming + n_factors * _factoring_work(size)) / one_pass
+
+
+def _factoring_work(size: int) -> float:
+    return size**3 / 40 + 30 * size**2
 
 
 def _suits_row_space(problem: Problem) -> bool:

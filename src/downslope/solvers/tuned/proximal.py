@@ -1,8 +1,4 @@
-"""Proximal Newton steps: the minimum of a quadratic model of the loss, plus the true L1 penalty.
-
-Coordinate descent finds which coefficients are 0. It crawls on correlated columns, so it takes
-turns with an exact solve for the others, which ends the search as soon as the signs are right.
-"""
+"""Proximal Newton steps: the minimum of a quadratic model of the loss, plus the true L1 penalty."""
 
 from __future__ import annotations
 
@@ -11,14 +7,10 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack
 
-from downslope.compiled import kernel
 from downslope.objective.loss import Floats
 from downslope.solvers.curvature.dependence import WEAK, Mask, centred
 from downslope.solvers.problem import Point, Problem
-
-_MOST_ROUNDS = 200
-# Keeps the solve finite among dependent columns. It slows steps; it does not move the optimum.
-_DAMPING = 1e-13
+from downslope.solvers.tuned.active_set import minimise_model, model_decrease
 
 
 class ProximalNewton:
@@ -55,7 +47,7 @@ class ProximalNewton:
         start, gradient = parameters * self.unit, point.gradient.ravel() * self.scale
         move = minimise_model(self.hessian, gradient, self.l1, self.positive, start)
         self.slope = gradient + self.hessian @ move
-        decrease = _decrease(gradient, self.slope, self.l1, start, move)
+        decrease = model_decrease(gradient, self.slope, self.l1, start, move)
         left = np.where(start + move == 0, self._pull() - self.l1, 0.0).clip(min=0.0)
         left += np.abs(self.slope + self.l1 * np.sign(start + move)) * (start + move != 0)
         # Even along a direction that is only just not null, what is left could not matter.
@@ -94,65 +86,6 @@ class ProximalNewton:
         return shorter if after <= before * (1 + 1e-10) else parameters
 
 
-def minimise_model(
-    hessian: Floats, gradient: Floats, l1: Floats, positive: Mask, start: Floats
-) -> Floats:
-    """The move m that minimises g·m + m·H·m/2 + Σ l1·|start + m|, for H with a unit diagonal.
-
-    The move is kept apart from the start, so that a tiny one is not lost to rounding.
-    """
-    move, slope = np.zeros_like(start), gradient.copy()
-    bounded = (l1 > 0) | positive
-    settled, gained = None, 0.0
-    for _ in range(_MOST_ROUNDS):
-        _descend_coordinates(hessian, l1, positive, start, move, slope, 5 + len(start) // 100)
-        signs = np.sign(start + move) * bounded
-        if settled is not None and np.array_equal(signs, settled):
-            break
-        inside = np.flatnonzero((signs != 0) | ~bounded)
-        if not len(inside):
-            break
-        change, is_whole = _solve_with_signs(
-            hessian[np.ix_(inside, inside)],
-            (slope + l1 * signs)[inside],
-            (start + move)[inside],
-            signs[inside],
-        )
-        arrives = (start + move)[inside] + change == 0
-        move[inside] = np.where(arrives, -start[inside], move[inside] + change)
-        slope = gradient + hessian @ move
-        settled = signs if is_whole else None
-        before, gained = gained, _decrease(gradient, slope, l1, start, move)
-        if gained - before <= 1e-12 * gained:
-            break
-    return move
-
-
-def _solve_with_signs(
-    hessian: Floats, slope: Floats, position: Floats, signs: Floats
-) -> tuple[Floats, bool]:
-    """A Newton step that changes no sign, and whether it could be taken whole."""
-    damping, failed = _DAMPING, True
-    while failed:
-        damped = hessian.copy()
-        np.fill_diagonal(damped, 1.0 + damping)
-        _, step, failed = lapack.dposv(damped.T, -slope, overwrite_a=True)
-        damping *= 100
-    crossing = np.flatnonzero((position + step) * signs < 0)
-    if not len(crossing):
-        return step, True
-    # Stopping at the first zero always helps. Going further, and holding each coefficient at 0 as
-    # it gets there, often helps more.
-    reach = -position[crossing] / step[crossing]
-    shares = np.geomspace(max(reach.min(), 1e-300), 1.0, 8)
-    options = shares[:, None] * step
-    options[:, crossing] = np.where(
-        shares[:, None] >= reach, -position[crossing], options[:, crossing]
-    )
-    changes = options @ slope + 0.5 * np.einsum("ij,ij->i", options @ hessian, options)
-    return options[changes.argmin()], False
-
-
 def null_directions(hessian: Floats) -> Floats:
     """The directions, as columns, in which a matrix with a unit diagonal has no curvature."""
     factor, failed = lapack.dpotrf(hessian) if len(hessian) else (hessian, False)
@@ -180,37 +113,3 @@ def _shortest_with_signs(values: Floats, null: Floats, signs: Floats, counted: M
     shortest += response[:, held] @ (scale * pushes)
     is_zero = (signs != 0) & (signs * shortest <= 1e-9 * np.abs(shortest - values))
     return np.where(is_zero, 0.0, shortest)
-
-
-def _decrease(gradient: Floats, slope: Floats, l1: Floats, start: Floats, move: Floats) -> float:
-    same_side = np.sign(start + move) == np.sign(start)
-    growth = np.where(same_side, np.sign(start) * move, np.abs(start + move) - np.abs(start))
-    return -float((0.5 * (gradient + slope) * move + l1 * growth).sum())
-
-
-@kernel
-def _descend_coordinates(
-    hessian: Any, l1: Any, positive: Any, start: Any, move: Any, slope: Any, most_sweeps: int
-) -> None:
-    """Minimise along each coordinate in turn, until two sweeps running change no sign."""
-    calm_sweeps = 0
-    for _ in range(most_sweeps):
-        calm_sweeps += 1
-        for j in range(len(move)):
-            position = start[j] + move[j]
-            if position > slope[j] + l1[j]:
-                change, side = -(slope[j] + l1[j]), 1
-            elif position < slope[j] - l1[j] and not positive[j]:
-                change, side = -(slope[j] - l1[j]), -1
-            else:
-                change, side = -position, 0
-            if change == 0.0:
-                continue
-            if side * position <= 0.0:
-                calm_sweeps = 0
-            move[j] = move[j] + change if side else -start[j]
-            row = hessian[j]
-            for other in range(len(slope)):
-                slope[other] += change * row[other]
-        if calm_sweeps == 2:
-            return

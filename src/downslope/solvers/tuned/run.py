@@ -9,6 +9,7 @@ import numpy as np
 
 from downslope.objective.loss import Floats
 from downslope.solvers.problem import Point, Problem
+from downslope.solvers.progress import report
 from downslope.solvers.result import FEW_PARAMETERS, History, Result, Status
 
 # A gap at which about 13 digits of the coefficients are right.
@@ -30,6 +31,7 @@ class Log:
     def add(self, problem: Problem, point: Point, step: float) -> None:
         slope = problem.steepest(point)
         self.epochs.append((point.value, float(np.vdot(slope, slope)) ** 0.5, step))
+        report(len(self.epochs), point.value)
         if point.parameters.size <= FEW_PARAMETERS:
             self.parameters.append(point.parameters)
 
