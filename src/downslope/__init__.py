@@ -29,6 +29,7 @@ if TYPE_CHECKING:
         TweedieRegressor,
         regularisation_path,
     )
+    from downslope.solvers.textbook.function import minimize
     from downslope.training import Model, load, train
 
 __version__ = "0.1.0"
@@ -54,6 +55,7 @@ __all__ = [
     "RidgeCV",
     "TweedieRegressor",
     "load",
+    "minimize",
     "regularisation_path",
     "train",
 ]
@@ -77,6 +79,7 @@ __getattr__ = lazy_names(
             "TweedieRegressor",
             "regularisation_path",
         ),
+        "solvers.textbook.function": ("minimize",),
         "training": ("Model", "load", "train"),
     },
 )

@@ -5,16 +5,19 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from dataclasses import dataclass, field, fields, replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import check_random_state
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from downslope.errors import CellError, OptionError
+from downslope.errors import CellError, DataError, OptionError
 from downslope.estimators.design import Design, Layout, learn_design, match_design
+from downslope.estimators.held_out import DEFAULT_SHARE, check_share, hold_out
 from downslope.estimators.summary import Summary, summarise
 from downslope.estimators.targets import read_numbers, read_weights
 from downslope.objective.loss import Floats, Loss
@@ -25,12 +28,18 @@ from downslope.rows.rows import LARGEST_CELL, Rows
 from downslope.solvers.dispatch import check_pairing, solve
 from downslope.solvers.options import Descent
 from downslope.solvers.problem import Problem
-from downslope.solvers.result import Result
+from downslope.solvers.progress import ProgressBar
+from downslope.solvers.result import History, Result, Status
 from downslope.solvers.verdict import concerns
+from downslope.solvers.watch import Watch
+
+if TYPE_CHECKING:
+    from downslope.solvers.textbook.stream import Stream
 
 # Up to this many cells, NumPy's own product beats setting up a sweep.
 _FEW_CELLS = 2**15
-_DESCENT_OPTIONS = tuple(field.name for field in fields(Descent))
+_DESCENT_OPTIONS = tuple(option.name for option in fields(Descent))
+_FOR_ONE_FIT = ("warm_start", "early_stopping", "validation_fraction", "callback")
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -42,12 +51,16 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         positive: Whether the coefficients must be 0 or more.
         penalty_factor: What the penalty is multiplied by, for each coefficient. 0 frees it.
         n_jobs: How many threads to use, BLAS included. None means every core.
+        warm_start: Whether `fit` goes on from where the last one ended.
+        validation_fraction: The share of rows to hold out and watch (0.1 with `early_stopping`).
+        callback: Called with an `Epoch` after each one. Returning True stops the fit.
         The others say how to descend: see `Descent`.
 
     Attributes:
         coef_, intercept_: The model, in the units of X and y.
         coef_names_: A name for each coefficient: its column, and its level if it has one.
         n_iter_, converged_, history_: How training went.
+        rate_search_: The trials of `learning_rate="search"`, or None.
     """
 
     fit_intercept: bool = True
@@ -70,6 +83,18 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
     early_stopping: bool = Descent.early_stopping
     patience: int = Descent.patience
     random_state: Any = Descent.random_state
+    warm_start: bool = False
+    validation_fraction: float | None = None
+    callback: Any = None
+
+    # An estimator that chooses its own penalty runs many fits, and none can be watched or resumed.
+    _is_one_fit = True
+    if TYPE_CHECKING:
+        _result: Result | None = field(init=False)
+        _stream: Stream | None = field(init=False)
+        _checked_options: tuple[tuple[Any, ...], Descent] | None = field(init=False)
+    else:
+        _result = _stream = _checked_options = None
 
     def _loss(self) -> Loss:
         """The loss for one target or two classes."""
@@ -83,18 +108,56 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         """The block with its checked targets, and the loss that they call for."""
         raise NotImplementedError
 
+    def _with_more_targets(self, block: Block, y: Any, *, trains: bool) -> tuple[Block, Loss]:
+        """The same for rows other than a whole training set, whose classes are already known."""
+        return self._with_target(block, y)
+
     def _shaped(self, coef: Floats, intercept: Floats, block: Block) -> tuple[Floats, Any]:
         """`coef_` and `intercept_` in the shapes that scikit-learn gives them."""
         return coef, intercept
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
-        """Find the optimum. `offset` is added to each row's score, before any link."""
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        offset: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+    ) -> Self:
+        """Find the optimum. `offset` is added to each row's score, before any link.
+
+        `X_val` and `y_val` are rows to watch the validation loss on.
+        """
         descent = self._descent()
         layout, design = learn_design(X)
-        problem = self._problem(design, y, sample_weight, offset)
-        with _naming_cells(layout, design):
-            result = solve(problem, descent)
+        problem, validation = self._problem(design, y, sample_weight, offset), None
+        if X_val is not None or y_val is not None:
+            validation = self._given_rows(X_val, y_val, layout, design, problem)
+        elif self.early_stopping or self.validation_fraction:
+            share = self.validation_fraction or DEFAULT_SHARE
+            block, validation = hold_out(
+                *problem.rows.blocks, problem.loss, share, descent.random_state
+            )
+            problem = self._penalised(design, block, problem.loss)
+        watch = Watch(validation and Rows([validation], self.n_jobs), self.callback)
+        if any(watch) and not descent.is_textbook:
+            if descent.solver == "normal":
+                raise OptionError("Solver 'normal' has no epochs to watch. Use solver 'batch'.")
+            descent = replace(descent, solver="batch")
+        start = self._start(problem, design) if self.warm_start else None
+        with _naming_cells(layout, design), ProgressBar():
+            result = solve(problem, descent, start, watch=watch)
         self._keep(result, problem, layout, design)
+        return self
+
+    @available_if(lambda self: self._is_one_fit)  # type: ignore[untyped-decorator]
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
+        """Learn from one more batch of a stream, in one pass of stochastic steps."""
+        from downslope.estimators.batches import learn_batch
+
+        learn_batch(self, X, y, sample_weight, offset)
         return self
 
     def summary(
@@ -125,7 +188,16 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
 
     def _descent(self) -> Descent:
         """The options, with everything checked that can be without data."""
-        descent = Descent(**{name: getattr(self, name) for name in _DESCENT_OPTIONS})
+        options = {name: getattr(self, name) for name in _DESCENT_OPTIONS}
+        if self.random_state is None or isinstance(self.random_state, np.random.RandomState):
+            options["random_state"] = int(check_random_state(self.random_state).randint(2**31))
+        descent = Descent(**options)
+        check_share(self.validation_fraction)
+        if not (self.callback is None or callable(self.callback)):
+            raise OptionError(f"callback must be None or a function, not {self.callback!r}.")
+        for name in () if self._is_one_fit else _FOR_ONE_FIT:
+            if getattr(self, name):
+                raise OptionError(f"{type(self).__name__} runs many fits, so it cannot use {name}.")
         loss = self._loss()
         strength, l1_ratio = self._strength(loss, 1.0)
         check_pairing(descent, loss, not (self.positive or strength * l1_ratio))
@@ -138,22 +210,60 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         block, loss = self._with_target(replace(design.block, weights=weights, offsets=offsets), y)
         if offsets is not None and loss.classifies and loss.n_scores > 1:
             raise OptionError("An offset needs two classes: with more, it would cancel out.")
+        return self._penalised(design, block, loss)
+
+    def _penalised(self, design: Design, block: Block, loss: Loss) -> Problem:
         rows = Rows([block], self.n_jobs)
         factors = design.to_block_order(checked_factors(self.penalty_factor, block.n_columns))
         strength, l1_ratio = self._strength(loss, rows.total_weight)
         penalty = Penalty.elastic_net(strength, l1_ratio, factors, positive=self.positive)
         return Problem(rows, loss, penalty, bool(self.fit_intercept))
 
+    def _given_rows(self, X: Any, y: Any, layout: Layout, design: Design, own: Problem) -> Block:
+        """`X_val` and `y_val`, stored as the training rows are."""
+        if X is None or y is None:
+            raise OptionError("Give both X_val and y_val, or neither.")
+        if own.rows.blocks[0].offsets is not None:
+            raise OptionError("X_val has no offsets. Use validation_fraction instead.")
+        given = match_design(X, layout, type(self).__name__)
+        if (cell := given.block.first_cell_beyond(LARGEST_CELL)) is not None:
+            raise DataError(str(given.named(CellError(*cell), layout)).replace("X", "X_val", 1))
+        block, loss = self._with_more_targets(design.stored_alike(given), y, trains=False)
+        if loss.n_scores != own.loss.n_scores:
+            raise DataError(f"y_val has {loss.n_scores} columns, but y has {own.loss.n_scores}.")
+        return block
+
+    def _start(self, problem: Problem, design: Design) -> Result | None:
+        """The last fit, with its state unless `coef_` has been changed since."""
+        if not hasattr(self, "coef_"):
+            return None
+        coef, intercept = np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_)
+        if coef.shape != (problem.loss.n_scores, problem.rows.n_columns):
+            raise DataError(
+                f"warm_start needs data shaped like the last fit's, whose coef_ has shape "
+                f"{coef.shape}, but this calls for {(problem.loss.n_scores, problem.rows.n_columns)}."
+            )
+        coef, last = design.to_block_order(coef), self._result
+        if last and np.array_equal(last.coef, coef) and np.array_equal(last.intercept, intercept):
+            return last
+        loss = self._fitted_loss
+        return Result(coef, intercept, loss, Status.STOPPED, np.nan, History(*np.empty((3, 0))))
+
+    def _keep_layout(self, layout: Layout) -> None:
+        self._layout, self.n_features_in_ = layout, layout.n_features
+        vars(self).pop("feature_names_in_", None)
+        if layout.names is not None:
+            self.feature_names_in_ = np.array(layout.names, dtype=object)
+
     def _keep(self, result: Result, problem: Problem, layout: Layout, design: Design) -> None:
         """Raise if the run diverged; else set the fitted attributes, then warn of any concern."""
         is_plain = result.converged and not (result.constant or result.dependent)
         found = [] if is_plain else concerns(result, _block_names(layout, design))
-        self._layout, self._fitted_loss = layout, result.loss
+        self._keep_layout(layout)
+        self._fitted_loss, self._fitted_rows = result.loss, problem.rows.n_rows
         self._fitted_weight = problem.rows.total_weight
-        self.n_features_in_ = layout.n_features
-        vars(self).pop("feature_names_in_", None)
-        if layout.names is not None:
-            self.feature_names_in_ = np.array(layout.names, dtype=object)
+        self._result, self._stream = result.state and replace(result, coef=result.coef.copy()), None
+        self.rate_search_ = result.search
         coef = design.to_user_order(result.coef)
         self.coef_, self.intercept_ = self._shaped(coef, result.intercept, problem.rows.blocks[0])
         self.n_iter_, self.converged_ = result.n_iter, result.converged
@@ -206,6 +316,4 @@ def _naming_cells(layout: Layout, design: Design) -> Iterator[None]:
     try:
         yield
     except CellError as error:
-        column = int(error.column if design.order is None else design.order[int(error.column)])
-        name = column if layout.names is None else layout.coefficient_names()[column]
-        raise CellError(error.row, name, error.value) from None
+        raise design.named(error, layout) from None

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from downslope.errors import DataError
+from downslope.errors import CellError, DataError
 from downslope.estimators import frames
 from downslope.objective.loss import Floats
 from downslope.rows.block import Block
@@ -30,6 +30,22 @@ class Design(NamedTuple):
 
     def to_user_order(self, per_column: Floats) -> Floats:
         return per_column if self.order is None else per_column[..., np.argsort(self.order)]
+
+    def stored_alike(self, other: Design) -> Block:
+        """Other rows of the same columns, with the same ones dense and in the same order."""
+        own, block = self.block, other.block
+        if own.levels or (own.sparse is None and block.sparse is None):
+            return block
+        matrix = sparse.csr_array(block.numbers if block.sparse is None else block.sparse)
+        matrix = matrix if self.order is None else matrix[:, self.order]
+        numbers = matrix[:, : own.n_numbers].toarray() if own.n_numbers else None
+        return Block(numbers, sparse=None if own.sparse is None else matrix[:, own.n_numbers :])
+
+    def named(self, error: CellError, layout: Layout) -> CellError:
+        """The error, with the bad cell's column called what the user calls it."""
+        column = int(error.column if self.order is None else self.order[int(error.column)])
+        name = column if layout.names is None else layout.coefficient_names()[column]
+        return CellError(error.row, name, error.value)
 
 
 @dataclass(frozen=True)

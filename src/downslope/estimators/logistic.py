@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_expit, log_softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.metaestimators import available_if
 
 from downslope.errors import DataError, OptionError
 from downslope.estimators.base import LinearModel
@@ -44,6 +45,26 @@ class Classifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
         is_binary = scores.shape[1] == 1
         return np.asarray(log_expit(_both_sides(scores)) if is_binary else log_softmax(scores, 1))
 
+    @available_if(lambda self: self._is_one_fit)  # type: ignore[untyped-decorator]
+    def partial_fit(
+        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, offset: Any = None
+    ) -> Self:
+        """Learn from one more batch of a stream. The first call must list all the `classes`."""
+        known = getattr(self, "classes_", None)
+        if classes is not None and not (known is not None and np.array_equal(classes, known)):
+            given = read_labels(classes, len(classes))[0]
+            if len(given) < 2:
+                raise DataError(f"classes must list two or more, not {given.tolist()}.")
+            if known is not None and not np.array_equal(given, known):
+                raise DataError(f"classes is {given.tolist()}, but it was {known.tolist()}.")
+            known = given
+        if known is None:
+            raise OptionError("The first call to partial_fit must list all the classes.")
+        self._new_classes = known
+        super().partial_fit(X, y, sample_weight, offset)
+        self.classes_ = known
+        return self
+
     def _loss(self) -> Loss:
         return Loss.logistic()
 
@@ -61,6 +82,23 @@ class Classifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
             )
         self._new_classes = classes
         return replace(block, target=target, weights=weights), Loss.logistic(len(classes))
+
+    def _with_more_targets(self, block: Block, y: Any, *, trains: bool) -> tuple[Block, Loss]:
+        classes, weights = self._new_classes, block.weights
+        labels, codes = read_labels(y, block.n_rows)
+        places = {label: place for place, label in enumerate(classes.tolist())}
+        try:
+            codes = np.array([places[label] for label in labels.tolist()])[codes.astype(np.intp)]
+        except KeyError as error:
+            raise DataError(f"The label {error} is not among the classes {list(places)}.") from None
+        if trains and self.class_weight is not None:
+            if isinstance(self.class_weight, str):
+                raise OptionError(
+                    "A batch cannot be 'balanced': give class_weight as a dictionary."
+                )
+            weights = self._weighted_by_class(classes, codes, weights)
+        block = replace(block, target=codes.astype(np.float64), weights=weights)
+        return block, Loss.logistic(len(classes))
 
     def _shaped(self, coef: Floats, intercept: Floats, block: Block) -> tuple[Floats, Any]:
         # Set only now, so that a fit that fails leaves the earlier model whole.

@@ -23,7 +23,7 @@ def read_numbers(values: Any, name: str, n_rows: int, *, several: bool = False) 
     return numbers
 
 
-def read_weights(weights: Any, n_rows: int) -> Floats | None:
+def read_weights(weights: Any, n_rows: int, *, may_be_zero: bool = False) -> Floats | None:
     if weights is None:
         return None
     array = np.asarray(weights)
@@ -35,7 +35,7 @@ def read_weights(weights: Any, n_rows: int) -> Floats | None:
         raise DataError(
             f"sample_weight is negative ({numbers[row]:g}) in row {row} (counting from 0)."
         )
-    if not numbers.any():
+    if not (may_be_zero or numbers.any()):
         raise DataError("Every sample_weight is zero, so there are no rows to learn from.")
     return numbers
 

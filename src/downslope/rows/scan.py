@@ -91,8 +91,7 @@ class Scan:
             self._kept = np.flatnonzero(np.hstack([span.row_weights() for span in self._spans]))
         self.n_rows = rows.n_rows if self._kept is None else len(self._kept)
         self._run = _RUN if rows.work > _CACHED_WORK else 1
-        width = max(len(slots.blank), rows.work // rows.n_rows)
-        self._height = max(1, min(_CELLS_PER_LOAD // width, 2**13) // _RUN) * _RUN
+        self._height = _load_height(max(len(slots.blank), rows.work // rows.n_rows))
         self._n_threads = min(rows.n_threads, _LOADING_THREADS) if self._run > 1 else 1
         # Loads in the making, the one in use, and the one before it.
         self._buffers = [np.empty((0, 0))] * (2 * self._n_threads + 2)
@@ -150,6 +149,24 @@ class Scan:
             )
             if end > begin
         ]
+
+
+def loads_in_order(block: Block, slots: Slots) -> Iterator[tuple[Load, bool]]:
+    """One block's rows that carry weight, with no set-up to pay. The last load is marked."""
+    span = whole_span(block)
+    rows = np.flatnonzero(span.weights) if len(span.weights) else np.arange(span.stop)
+    height = _load_height(len(slots.blank))
+    for first in range(0, len(rows), height):
+        own = rows[first : first + height]
+        dense = np.empty((len(own), len(slots.blank)))
+        load = new_load(dense, span.target.shape[1], count_entries(span, own))
+        scratch = entry_scratch(len(slots.shift))
+        load_rows(span, 0, own, np.arange(len(own)), slots, scratch, load, 0)
+        yield load, first + height >= len(rows)
+
+
+def _load_height(width: int) -> int:
+    return max(1, min(_CELLS_PER_LOAD // width, 2**13) // _RUN) * _RUN
 
 
 @kernel

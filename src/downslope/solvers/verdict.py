@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from downslope.errors import ConvergenceWarning, DataWarning, DivergenceError
 from downslope.objective.formulas import SQUARED
-from downslope.solvers.result import Result, Status
+from downslope.solvers.result import History, Result, Status
 
 _MOST_NAMES = 8
 
@@ -16,13 +16,15 @@ def concerns(result: Result, names: Sequence[str] | None = None) -> list[Warning
         DivergenceError: If the run diverged.
     """
     if result.status is Status.DIVERGED:
-        raise DivergenceError(_divergence(result), result.history, result.stable_rate)
+        is_batch = result.state is not None and result.state.descent.method == "batch"
+        is_exact = is_batch and result.loss.kind == SQUARED
+        raise divergence(result.history, result.stable_rate, is_exact=is_exact)
     found: list[Warning] = []
     if result.status in (Status.OUT_OF_EPOCHS, Status.STALLED):
         found.append(
             ConvergenceWarning(
-                f"Training {result.status} after {result.n_iter:,} epochs, with the loss about "
-                f"{_excess(result.gap)} its least value. {_advice(result)}"
+                f"Training {result.status} after {_epochs(result.n_iter)}, with the loss "
+                f"{_excess(result)}. {_advice(result)}"
             )
         )
     which = "these are the smallest" if result.state is None else "these are one choice"
@@ -41,8 +43,13 @@ def concerns(result: Result, names: Sequence[str] | None = None) -> list[Warning
     return found
 
 
-def _excess(gap: float) -> str:
-    return f"{100 * gap:.2g}% above" if gap < 0.995 else f"{1 + gap:.3g} times"
+def _excess(result: Result) -> str:
+    if result.gap > 0.995 and result.state is not None:
+        # The least loss may be 0, and then no ratio says anything.
+        loss = result.state.last_loss
+        least = f"{loss / (1 + result.gap):.3g}" + (" or less" if result.gap > 1e3 else "")
+        return f"at {loss:.3g}, far above its least value of {least}"
+    return f"about {100 * result.gap:.2g}% above its least value"
 
 
 def _advice(result: Result) -> str:
@@ -59,16 +66,21 @@ def _advice(result: Result) -> str:
     return "Allow more epochs, or use solver 'auto'."
 
 
-def _divergence(result: Result) -> str:
+def divergence(history: History, stable_rate: float | None, *, is_exact: bool) -> DivergenceError:
     advice = "Lower the learning rate"
-    if result.stable_rate is not None and result.state is not None:
-        is_exact = result.loss.kind == SQUARED and result.state.descent.method == "batch"
+    if stable_rate is not None:
         about = "" if is_exact else "about "
-        advice = f"The largest stable rate is {about}{result.stable_rate:.3g}: go below it"
-    return (
-        f"Training diverged after {result.n_iter:,} epochs at learning rate "
-        f"{result.history.step[-1]:g}. {advice}, or leave it at 'auto'."
+        advice = f"The largest stable rate is {about}{stable_rate:.3g}: go below it"
+    return DivergenceError(
+        f"Training diverged after {_epochs(len(history))} at learning rate {history.step[-1]:g}. "
+        f"{advice}, or leave it at 'auto'.",
+        history,
+        stable_rate,
     )
+
+
+def _epochs(count: int) -> str:
+    return f"{count:,} epoch{'s' * (count != 1)}"
 
 
 def _listed(columns: Sequence[int], names: Sequence[str] | None) -> str:

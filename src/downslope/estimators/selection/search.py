@@ -92,6 +92,8 @@ class Searching(LinearModel):
 
     cv: Any = None
 
+    _is_one_fit = False
+
     def _search(self, search: Search) -> Result:
         """Choose the penalty, and fit all rows under it."""
         raise NotImplementedError

@@ -18,10 +18,11 @@ from downslope.objective.loss import Floats
 from downslope.rows.passes import LOSS as LOSS_SUM
 from downslope.rows.passes import NO_CURVATURES, add_gradient, new_scratch
 from downslope.solvers.textbook.coordinates import write_gradient, write_parameters
-from downslope.solvers.textbook.loop import ROUNDING, Bounds, Method, Terrain
+from downslope.solvers.textbook.loop import ROUNDING, Bounds, Method
 from downslope.solvers.textbook.rules import L1, PLAIN, POSITION, Rule, steepness, take_step
 from downslope.solvers.textbook.state import GRADIENT_NORM, LOSS, PARAMETERS, RATE, Logbook, State
-from downslope.solvers.textbook.surface import Spot, Surface
+from downslope.solvers.textbook.surface import Surface
+from downslope.solvers.textbook.terrain import Spot, Terrain
 
 # About a twentieth of a second, in the cells of `Rows.work`.
 _WORK_PER_BURST = 2**24

@@ -52,13 +52,13 @@ class Coordinates(NamedTuple):
         return np.tile(np.append(strengths * self.factors**power, 0.0), n_scores)
 
 
-def spread_factors(variances: Floats, l2: Floats, curvature: float) -> Floats:
+def spread_factors(variances: Floats, relative_l2: Floats) -> Floats:
     """Factors that give every column the same curvature, the L2 penalty's included.
 
     Without that part, a column in small units would make the penalty too steep for any rate.
     """
     varies = variances > 0
-    return np.asarray(varies / np.sqrt(variances + l2 / curvature + ~varies))
+    return np.asarray(varies / np.sqrt(variances + relative_l2 + ~varies))
 
 
 @kernel

@@ -16,15 +16,14 @@ from downslope.solvers.result import FEW_PARAMETERS, Result, Status
 from downslope.solvers.textbook.batch import Batch, CompiledBatch
 from downslope.solvers.textbook.loop import Goal, Loop, Method
 from downslope.solvers.textbook.rules import POSITION, Rule
-from downslope.solvers.textbook.search import RateSearch, search_rates
+from downslope.solvers.textbook.search import TRIAL_EPOCHS, RateSearch, search_rates
 from downslope.solvers.textbook.start import first_state, resumed, surface_of
 from downslope.solvers.textbook.state import Logbook, State
 from downslope.solvers.textbook.stochastic import Stochastic
-from downslope.solvers.textbook.surface import Spot, Surface
+from downslope.solvers.textbook.surface import Surface
+from downslope.solvers.textbook.terrain import Spot
 from downslope.solvers.textbook.yardstick import Yardstick
 from downslope.solvers.watch import UNWATCHED, Watch
-
-_TRIAL_EPOCHS = {"batch": 50, "minibatch": 10, "sgd": 5}
 
 
 def solve_textbook(
@@ -43,7 +42,7 @@ def solve_textbook(
 
 
 def _search(surface: Surface, descent: Descent, start: Result | None) -> RateSearch:
-    n_epochs = _TRIAL_EPOCHS[descent.method]
+    n_epochs = TRIAL_EPOCHS[descent.method]
     short = replace(descent, max_iter=n_epochs, tol=None, early_stopping=False)
     method, state = method_for(surface, descent), first_state(surface, descent, start)
     spot = surface.at(state.walker[POSITION], state.scale)

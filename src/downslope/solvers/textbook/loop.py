@@ -9,18 +9,17 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
 from downslope.objective.loss import Floats
-from downslope.rows.rows import Rows
 from downslope.solvers import progress
 from downslope.solvers.result import Status
-from downslope.solvers.textbook.rules import POSITION, VELOCITY, Rule, steepness
+from downslope.solvers.textbook.rules import POSITION, SQUARES, VELOCITY, Rule, steepness
 from downslope.solvers.textbook.schedules import scheduled
 from downslope.solvers.textbook.state import LOSS, RATE, Best, Logbook, State
-from downslope.solvers.textbook.surface import Spot
+from downslope.solvers.textbook.terrain import Spot, Terrain
 from downslope.solvers.watch import Epoch, Watch
 
 # A loss this many times the first is not coming back.
@@ -28,18 +27,6 @@ EXPLOSION = 1e6
 # A loss can seem to rise by this share through rounding alone.
 ROUNDING = 1e-14
 _MOST_SETBACKS = 100
-
-
-class Terrain(Protocol):
-    """What is descended: a model's `Surface`, or a function that the user wrote."""
-
-    @property
-    def is_quadratic(self) -> bool: ...
-    def at(self, position: Floats, scale: float) -> Spot: ...
-    def in_user_units(self, position: Floats) -> Floats: ...
-    def loss_of(self, rows: Rows, position: Floats, scale: float) -> float: ...
-    def next_scale(self, state: State, before: Spot, after: Spot) -> float: ...
-    def curvatures(self, position: Floats, scale: float) -> tuple[float, float]: ...
 
 
 class Goal(NamedTuple):
@@ -177,9 +164,8 @@ class Loop:
 
     def _back_off(self) -> None:
         state = self.state
-        state.walker[POSITION], state.walker[VELOCITY] = state.previous, 0.0
-        # An epoch that overflowed may have left the rule's memory infinite.
-        np.nan_to_num(state.walker[:-1], copy=False, posinf=0.0, neginf=0.0)
+        state.walker[POSITION], state.walker[[VELOCITY, SQUARES]] = state.previous, 0.0
+        state.steps = 0
         trust = float(self._trust(np.array([state.epoch - 1]))[0])
         state.trust = max(0.5 ** (1 + state.setbacks // 4) * trust, 1e-300)
         state.calm_since = state.epoch

@@ -68,16 +68,22 @@ def new_walker(position: Floats) -> Floats:
 
 
 @inner
-def adam_corrections(rule: Any, step: int) -> tuple[float, float]:
-    """Both of Adam's averages start at 0, and these factors make up for it. Steps count from 1."""
-    if rule.kind != ADAM:
+def warm_up(rule: Any, step: int) -> tuple[float, float]:
+    """1 − βᵗ and 1 − ρᵗ: how far v and s, which start at 0, have built up. Steps count from 1."""
+    if rule.kind == PLAIN:
         return 1.0, 1.0
-    return 1 / (1 - math.pow(rule.momentum, step)), 1 / (1 - math.pow(rule.smoothing, step))
+    of_squares = _built_up(rule.smoothing, step) if rule.kind == ADAM else 1.0
+    return _built_up(rule.momentum, step), of_squares
+
+
+@inner
+def _built_up(kept: float, step: int) -> float:
+    return 1.0 - math.pow(kept, step) if step * (1.0 - kept) < 40.0 else 1.0
 
 
 @inner
 def move(
-    kind: int, rule: Any, rate: float, corrections: Any, walker: Any, j: Any, g: float, l1: float
+    kind: int, rule: Any, rate: float, warmth: Any, walker: Any, j: Any, g: float, l1: float
 ) -> None:
     """Move parameter j."""
     beta, rho = rule.momentum, rule.smoothing
@@ -85,14 +91,15 @@ def move(
     if kind == MOMENTUM or kind == NESTEROV:  # noqa: SIM109
         walker[VELOCITY, j] = v = beta * walker[VELOCITY, j] + g
         direction = v if kind == MOMENTUM else g + beta * v
-        l1 /= 1 - beta
+        gain = warmth[0] / (1 - beta)
+        l1 *= gain if kind == MOMENTUM else 1 + beta * gain
     elif kind != PLAIN:
         s = walker[SQUARES, j]
         walker[SQUARES, j] = s = s + g * g if kind == ADAGRAD else rho * s + (1 - rho) * g * g
         if kind == ADAM:
             walker[VELOCITY, j] = v = beta * walker[VELOCITY, j] + (1 - beta) * g
-            direction = v * corrections[0]
-        rate /= math.sqrt(s * corrections[1]) + EPSILON
+            direction = v * (1 / warmth[0])
+        rate /= math.sqrt(s * (1 / warmth[1])) + EPSILON
     walker[POSITION, j] = shrink(
         walker[POSITION, j] - rate * direction, rate * l1, walker[LOWEST, j]
     )
@@ -111,17 +118,17 @@ def move_range(
     rule: Any, rate: float, step: int, walker: Any, gradient: Any, first: int, count: int
 ) -> None:
     """Move `count` parameters. Naming the commonest rules lets their loops be vectorised."""
-    corrections = adam_corrections(rule, step)
+    warmth = warm_up(rule, step)
     places = range(np.uint64(first), np.uint64(first + count))
     if rule.kind == PLAIN:
         for j in places:
-            move(PLAIN, rule, rate, corrections, walker, j, gradient[j], walker[L1, j])
+            move(PLAIN, rule, rate, warmth, walker, j, gradient[j], walker[L1, j])
     elif rule.kind == ADAM:
         for j in places:
-            move(ADAM, rule, rate, corrections, walker, j, gradient[j], walker[L1, j])
+            move(ADAM, rule, rate, warmth, walker, j, gradient[j], walker[L1, j])
     else:
         for j in places:
-            move(rule.kind, rule, rate, corrections, walker, j, gradient[j], walker[L1, j])
+            move(rule.kind, rule, rate, warmth, walker, j, gradient[j], walker[L1, j])
 
 
 @kernel

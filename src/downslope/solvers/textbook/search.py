@@ -11,6 +11,7 @@ import numpy as np
 
 from downslope.objective.loss import Floats
 
+TRIAL_EPOCHS = {"batch": 50, "minibatch": 10, "sgd": 5}
 # Powers of ten, counted from the rate that "auto" would take.
 _FIRST_GRID = (-3.0, -2.0, -1.5, -1.0, -0.5, 0.0, 0.5, 1.0, 2.0)
 _REFINEMENTS = (0.25, 0.125)

@@ -40,15 +40,16 @@ def surface_of(problem: Problem, descent: Descent) -> Surface:
         is_number = np.arange(rows.n_columns) < rows.n_numbers
         shift, means = centres * is_number, centres * ~is_number
         squares = variances + (averages - centres) ** 2
-        factors = spread_factors(squares, problem.penalty.l2, _typical_curvature(problem))
+        l2 = problem.penalty.l2
+        factors = spread_factors(squares, l2 / typical_curvature(problem) if l2.any() else l2)
     coordinates = Coordinates(shift, means, factors, float(problem.fit_intercept))
     return Surface(replace(problem, shift=shift), coordinates)
 
 
-def _typical_curvature(problem: Problem) -> float:
+def typical_curvature(problem: Problem) -> float:
     """Roughly a row's, to weigh against the L2 penalty's."""
     loss = problem.loss
-    if loss.kind == SQUARED or not problem.penalty.l2.any():
+    if loss.kind == SQUARED:
         return 2.0
     if loss.classifies:
         return 0.25 / loss.n_scores

@@ -15,7 +15,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from downslope.compiled import inner, kernel
-from downslope.objective.formulas import MULTINOMIAL, SQUARED, derivatives, multinomial, squared
+from downslope.objective.formulas import (
+    MULTINOMIAL,
+    QUANTILE,
+    SQUARED,
+    derivatives,
+    multinomial,
+    squared,
+)
 from downslope.objective.loss import Floats
 from downslope.rows.scan import BEGIN, END, OFFSET, ROW, TARGET, WEIGHT
 from downslope.solvers.textbook.rules import (
@@ -27,7 +34,7 @@ from downslope.solvers.textbook.rules import (
     PLAIN,
     POSITION,
     SQUARES,
-    adam_corrections,
+    warm_up,
     move,
 )
 from downslope.solvers.textbook.skipped import after_skipping
@@ -37,13 +44,14 @@ L2, ANCHOR, STEADY, SUM = range(LOWEST + 1, LOWEST + 5)
 # `Workspace.clock`: steps taken, rows in the open batch, and scattered slots that it has touched.
 STEPS, PENDING, N_TOUCHED = range(3)
 # `Workspace.scores` holds these for θ, and then for θ̃.
-_SCORES, _SLOPES, _PROBABILITIES = range(3)
+SCORES, SLOPES, PROBABILITIES = range(3)
 
 # AS_WRITTEN is the textbook's step. ANCHORED reduces its variance. GUARDED, for streams, keeps a
 # row from moving its own score past the point that it asks for.
 AS_WRITTEN, ANCHORED, GUARDED = range(3)
 # A correction may carry its row's score this many times the way back to the anchor's.
 _MOST_CORRECTION = 1.5
+_LONGEST_LEAP = 2.0
 
 
 class Pace(NamedTuple):
@@ -100,7 +108,7 @@ def step_through(
 ) -> None:
     """Take the rows from `first` to `last`. An unfinished batch stays open for the next call."""
     walker, clock, n_dense = work.walker, work.clock, load.dense.shape[1]
-    width, slopes = len(work.seen), work.scores[0, _SLOPES]
+    width, slopes = len(work.seen), work.scores[0, SLOPES]
     for i in range(np.uint64(first), np.uint64(last)):
         entries = range(load.indices[BEGIN, i], load.indices[END, i])
         for entry in entries:
@@ -144,8 +152,8 @@ def _score(load: Any, i: Any, anchored: bool, work: Any) -> float:
             score += value * position[place]
             anchor_score += value * anchor[place] if anchored else 0.0
             length += value * value
-        work.scores[0, _SCORES, k, 0] = score + load.facts[OFFSET, i]
-        work.scores[1, _SCORES, k, 0] = anchor_score + load.facts[OFFSET, i]
+        work.scores[0, SCORES, k, 0] = score + load.facts[OFFSET, i]
+        work.scores[1, SCORES, k, 0] = anchor_score + load.facts[OFFSET, i]
     return length
 
 
@@ -155,12 +163,12 @@ def _set_slopes(load: Any, i: Any, length: float, loss: Any, pace: Any, work: An
     here, there, row = work.scores[0], work.scores[1], load.indices[ROW, i]
     distance = curvature = size = 0.0
     for k in range(loss.n_scores):
-        distance += (here[_SCORES, k, 0] - there[_SCORES, k, 0]) ** 2
+        distance += (here[SCORES, k, 0] - there[SCORES, k, 0]) ** 2
     for side in range(2 if pace.mode == ANCHORED else 1):
         curvature = _differentiate(load, i, loss, work.scores[side])
     for k in range(loss.n_scores):
-        here[_SLOPES, k, 0] -= there[_SLOPES, k, 0] if pace.mode == ANCHORED else 0.0
-        size += here[_SLOPES, k, 0] ** 2
+        here[SLOPES, k, 0] -= there[SLOPES, k, 0] if pace.mode == ANCHORED else 0.0
+        size += here[SLOPES, k, 0] ** 2
     weight = load.facts[WEIGHT, i]
     if len(work.stiffness):
         work.stiffness[row] = weight * curvature * length
@@ -172,7 +180,7 @@ def _set_slopes(load: Any, i: Any, length: float, loss: Any, pace: Any, work: An
     elif pace.mode == GUARDED:
         weight /= max(1.0, reach * _bend(loss, curvature, size))
     for k in range(loss.n_scores):
-        here[_SLOPES, k, 0] *= weight
+        here[SLOPES, k, 0] *= weight
 
 
 @inner
@@ -180,31 +188,34 @@ def _differentiate(load: Any, i: Any, loss: Any, out: Any) -> float:
     """Turn a row's scores into slopes, and return its greatest curvature."""
     curvature = 0.0
     if loss.kind == MULTINOMIAL:
-        multinomial(load.facts[TARGET, i:], out[_SCORES], out[_SLOPES], out[_PROBABILITIES], 1)
+        multinomial(load.facts[TARGET, i:], out[SCORES], out[SLOPES], out[PROBABILITIES], 1)
         for k in range(loss.n_scores):
-            share = out[_PROBABILITIES, k, 0]
+            share = out[PROBABILITIES, k, 0]
             curvature = max(curvature, 2.0 * share * (1.0 - share))
         return curvature
     for k in range(loss.n_scores):
-        y, z = load.facts[TARGET + k, i], out[_SCORES, k, 0]
+        y, z = load.facts[TARGET + k, i], out[SCORES, k, 0]
         found = squared(loss, y, z) if loss.kind == SQUARED else derivatives(loss, y, z)
-        _, out[_SLOPES, k, 0], curvature = found
+        _, out[SLOPES, k, 0], curvature = found
     return curvature
 
 
 @inner
 def _bend(loss: Any, curvature: float, squared_slope: float) -> float:
-    """The curvature, or more where a step of slope/curvature would outrun the loss's own scale."""
+    """The curvature, or more where a step of slope/curvature would leap far beyond its range."""
+    if loss.kind == QUANTILE:
+        # Its slope is bounded, and trimming the steeper side would shift the quantile.
+        return 0.0
     if loss.kind == SQUARED:
         return curvature
-    return max(curvature, math.sqrt(squared_slope) / (loss.scale or 1.0))
+    return max(curvature, math.sqrt(squared_slope) / (_LONGEST_LEAP * (loss.scale or 1.0)))
 
 
 @inner
 def _step(n_dense: int, rule: Any, rate: float, work: Any) -> None:
     walker, clock, width = work.walker, work.clock, len(work.seen)
     clock[STEPS] += 1
-    how = rule, rate, adam_corrections(rule, clock[STEPS]), 1.0 / clock[PENDING]
+    how = rule, rate, warm_up(rule, clock[STEPS]), 1.0 / clock[PENDING]
     for first in range(0, walker.shape[1], width):
         places = range(np.uint64(first), np.uint64(first + n_dense))
         # Naming the commonest rules lets their loops be vectorised.
@@ -226,10 +237,10 @@ def _step(n_dense: int, rule: Any, rate: float, work: Any) -> None:
 
 @inner
 def _move(kind: int, how: Any, walker: Any, j: Any) -> None:
-    rule, rate, corrections, per_row = how
+    rule, rate, warmth, per_row = how
     gradient = per_row * walker[SUM, j] + walker[STEADY, j] + walker[L2, j] * walker[POSITION, j]
     walker[SUM, j] = 0.0
-    move(kind, rule, rate, corrections, walker, j, gradient, walker[L1, j])
+    move(kind, rule, rate, warmth, walker, j, gradient, walker[L1, j])
 
 
 @inner

@@ -39,7 +39,8 @@ from downslope.solvers.textbook.steps import (
     settle,
     step_through,
 )
-from downslope.solvers.textbook.surface import Spot, Surface
+from downslope.solvers.textbook.surface import Surface
+from downslope.solvers.textbook.terrain import Spot
 
 # Where each stage of an automatic epoch ends, and its share of the rate.
 _STAGES = ((0.6, 1.0), (0.8, 0.3), (0.9, 0.08), (1.0, 0.02))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,29 +15,15 @@ from downslope.solvers.problem import Problem
 from downslope.solvers.textbook.coordinates import Coordinates, write_gradient
 from downslope.solvers.textbook.lanczos import extreme_eigenvalues
 from downslope.solvers.textbook.state import State
+from downslope.solvers.textbook.terrain import Spot, Terrain
 
 # The quantile loss's corner is sharpened once an epoch gains less than this share of what the
 # rounding costs.
 _SETTLED = 0.003
 
 
-class Spot(NamedTuple):
-    """The surface at one position.
-
-    Attributes:
-        value: What the gradient belongs to. Infinite where anything overflowed.
-        loss: The true objective. It differs only while the quantile loss is rounded.
-        gradient: That of the loss and the L2 penalty.
-    """
-
-    value: float
-    loss: float
-    gradient: Floats
-    squared_slope: float = 0.0
-
-
 @dataclass(frozen=True)
-class Surface:
+class Surface(Terrain):
     """`problem.shift` must be that of the coordinates."""
 
     problem: Problem
@@ -57,7 +42,6 @@ class Surface:
         return self.coordinates.to_user(position)
 
     def loss_of(self, rows: Rows, position: Floats, scale: float) -> float:
-        """The mean loss of other rows, with no penalty."""
         parameters = self.coordinates.parameters(position)
         found = rows.evaluate(self.true_loss(scale), self.problem.shift, parameters).losses.sum()
         return float(found) if math.isfinite(found) else math.inf
@@ -74,7 +58,6 @@ class Surface:
         return self.problem.loss.kind == SQUARED
 
     def next_scale(self, state: State, before: Spot, after: Spot) -> float:
-        """The loss's scale for the next epoch."""
         scale = state.scale
         if not scale:
             return scale
@@ -86,7 +69,6 @@ class Surface:
         return max(scale, self._finest_scale)
 
     def curvatures(self, position: Floats, scale: float) -> tuple[float, float]:
-        """Estimates of the least and the greatest curvature, over all directions."""
         scale = self.curved(scale)
         here = self.at(position, scale)
         nudge = self._nudge(position, scale, here)
