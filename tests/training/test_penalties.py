@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn import linear_model as sk
 
-from downslope.training import train
+from downslope.training import penalties, train
 from tests.training.tables import design_of, healthy, kinds, rows_of
 
 
@@ -81,3 +81,12 @@ def test_lasso_finds_its_own_strength_and_the_useful_columns():
     coefficients = train(noisy(150, 40, useful=3, noise=1), "y", penalty="lasso").coefficients
     sizes = np.abs(list(coefficients.values()))
     assert sizes[:3].min() > 2.5 and sizes[3:].max() < 0.3 and (sizes == 0).sum() > 15
+
+
+def test_a_large_search_stops_once_it_is_past_the_best(monkeypatch):
+    table = noisy(100, 60)
+    whole = train(table, "y")
+    monkeypatch.setattr(penalties, "_LARGE", 10)
+    staged = train(table, "y")
+    assert len(staged.run.penalty_curve.alphas) < len(whole.run.penalty_curve.alphas)
+    assert staged.coefficients == whole.coefficients

@@ -25,6 +25,7 @@ _TITLES = {
     "descent": "how to descend",
 }
 _METAVARS = {"test": "FILE", "interact": "A:B", "missing": "VALUE", "splines": "SPEC"}
+_METAVARS |= {"sheet": "NAME", "separator": "MARK", "decimal": "MARK", "learning_rate": "RATE"}
 _METAVARS |= dict.fromkeys(
     ("target", "weights", "exposure", "group", "time", "features", "drop", "log", "categorical"),
     "COLUMN",
@@ -120,10 +121,14 @@ def _add_record(
         if field.default not in (MISSING, None, ()) and not isinstance(field.default, bool):
             text += f" Default: {field.default}."
         settings = _settings(keyword, field)
+        text += " May be repeated." * (settings.get("action") == "append")
         group.add_argument(flag(keyword), dest=keyword, help=text.replace("%", "%%"), **settings)
         if keyword == "day_first":
             group.add_argument(
-                "--month-first", dest=keyword, action="store_false", help="It is in March."
+                "--month-first",
+                dest=keyword,
+                action="store_false",
+                help="Read 03/04/2024 as in March.",
             )
 
 
@@ -141,13 +146,13 @@ def _settings(keyword: str, field: Field[Any]) -> dict[str, Any]:
     if kinds <= {"bool", "None"}:
         only_on = field.default is False or keyword == "day_first"
         return {"action": "store_true" if only_on else BooleanOptionalAction}
-    is_text = keyword in _METAVARS or not kinds & {"int", "float"}
+    is_text = keyword == "sheet" or not kinds & {"int", "float"}
     settings = {"metavar": _METAVARS.get(keyword, "NAME" if is_text else "N")}
     if keyword == "splines":
         return settings | {"action": "append", "nargs": "?", "const": "all"}
     if "tuple" in kinds:
         return settings | {"action": "append"}
-    if is_text or keyword == "sheet":
+    if is_text:
         return {**settings, "required": field.default is MISSING}
     return {**settings, "type": _reader(kinds)}
 

@@ -23,8 +23,8 @@ from downslope.training.splits import Positions
 LARGEST_DISTANCE, FEW_ROWS = 0.5, 100
 # A target is wild if it is this many standard deviations out and has this share of all the error.
 WILD_DEVIATIONS, WILD_SHARE = 5.0, 0.1
-# Past this many multiplications, only rows that are extreme in some way are examined.
-_CHEAP = 2e9
+# Past about this much work, only rows that are extreme in some way are examined.
+_CHEAP = 5e8
 _FEWEST_ROWS_PER_COEFFICIENT = 4
 _MOST_NAMED = 5
 
@@ -43,7 +43,7 @@ def find_influential(fit: Fit) -> Finding | None:
     found: list[tuple[float, int]] = []
     for piece, inside in fit.design.chosen(fit.design.train):
         rows = np.flatnonzero(inside)
-        if n_rows * n_coefficients**2 > _CHEAP:
+        if n_rows * (n_coefficients + 50) ** 2 > _CHEAP:
             rows = _extreme_rows(fit, result, piece, inside)
         leverage, squared_error = _measures(fit, result, covariance, piece, rows)
         # A level that only one row has gives it leverage 1 and no residual: 0/0.

@@ -18,13 +18,18 @@ from downslope.training.record import PenaltyChoice, PenaltyCurve
 from downslope.training.splits import Fold
 
 N_FOLDS = 5
-_RIDGE_STRENGTHS, _L1_STRENGTHS = 20, 40
+_RIDGE_STRENGTHS, _L1_STRENGTHS = 20, 30
+_LARGE, _STAGES, _PAST_THE_BEST = 500, 5, 1.05
 # With n rows and p coefficients, no penalty can take more than about p/n off the held-out loss.
 ROWS_PER_COEFFICIENT = 100
 FEWEST_ROWS_TO_SEARCH = 20
 # A penalty clearly helps if it takes this share off the loss, and does so across the folds.
 CLEAR_GAIN = 0.01
 CLEAR_STANDARD_ERRORS = 2.0
+_NEEDS = {
+    Status.SEPARATED: "there is no finite optimum without one",
+    Status.STALLED: "training finds no optimum without one",
+}
 
 
 @dataclass(frozen=True)
@@ -78,7 +83,7 @@ def _automatic(dataset: Dataset, design: Design, objective: Objective) -> Chosen
     plain, need = None, "there are more coefficients than rows"
     if n_features + dataset.options.coefficients.intercept <= n_rows:
         plain = objective.solve(0.0)
-        need = "there is no finite optimum without one" if plain.status is Status.SEPARATED else ""
+        need = _NEEDS.get(plain.status, "") if objective.loss.can_separate else ""
     if need:
         curve = _cross_validated(dataset, design, objective) if searches else None
         # Without a search: a standard normal prior on each standardised coefficient.
@@ -96,7 +101,7 @@ def _automatic(dataset: Dataset, design: Design, objective: Objective) -> Chosen
 
 
 def _if_it_helps(curve: PenaltyCurve) -> PenaltyChoice:
-    """The best strength, if any clearly beats no penalty, which is the curve's last point."""
+    """The best strength, if any clearly beats the curve's last point: none, or next to none."""
     without = curve.losses[:, -1:]
     with np.errstate(divide="ignore", invalid="ignore"):
         overall = 1 - curve.losses.sum(axis=0) / without.sum()
@@ -106,6 +111,7 @@ def _if_it_helps(curve: PenaltyCurve) -> PenaltyChoice:
     if not ((overall > CLEAR_GAIN) & (gains.mean(axis=0) > doubt)).any():
         return _none("because cross-validation shows no clear gain from one")
     reason = f"because in cross-validation it cut the loss by {overall.max():.0%}"
+    reason += " or more" if curve.alphas[-1] else ""
     return PenaltyChoice("ridge", _best(curve), 0.0, reason)
 
 
@@ -126,7 +132,15 @@ def _cross_validated(
     count = _L1_STRENGTHS if dataset.options.coefficients.l1_share else _RIDGE_STRENGTHS
     alphas = strength_grid(objective.problem(1.0), count)
     alphas = np.append(alphas, 0.0) if or_none else alphas
-    return PenaltyCurve(alphas, np.array([_fold_losses(dataset, fold, alphas) for fold in folds]))
+    # In a large problem the weakest penalties cost far the most, and seldom win.
+    rows = objective.rows
+    is_large = min(rows.n_rows, rows.n_columns * objective.loss.n_scores) > _LARGE
+    losses = np.empty((len(folds), 0))
+    for stage in np.array_split(alphas, _STAGES if is_large else 1):
+        losses = np.hstack([losses, [_fold_losses(dataset, fold, stage) for fold in folds]])
+        if (losses[:, -1] > _PAST_THE_BEST * losses.min(axis=1)).all():
+            break
+    return PenaltyCurve(alphas[: losses.shape[1]], losses)
 
 
 def _fold_losses(dataset: Dataset, fold: Fold, alphas: Floats) -> Floats:

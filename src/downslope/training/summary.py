@@ -35,7 +35,7 @@ def describe_training(
             task[0].upper() + task[1:],
             _score_line(_PARTS[part], training.scores[part], training.leaks),
             f"Rows: {rows.train:,} train, {validation}{rows.test:,} test, {rows.skipped:,} skipped",
-            f"Training {stop.reason} after {counted(stop.epochs, 'epoch')}.",
+            f"Training {stop.reason} ({counted(stop.epochs, 'epoch')}).",
         ],
         _equation(predictor),
         _coefficient_table(predictor, most_features),
@@ -143,7 +143,10 @@ def _score_table(parts: Mapping[str, Scores], main: str) -> list[str]:
         ]
         for i, metric in enumerate(parts[main].metrics)
     ]
-    return ["Scores", *table([["", *parts, "baseline"], *body])]
+    meanings = ["a standard error"] * bool(parts.keys() - {"train", "cv"})
+    meanings += ["for cv, the folds' standard deviation"] * ("cv" in parts)
+    title = f"Scores (± is {'; '.join(meanings)})" if meanings else "Scores"
+    return [title, *table([["", *parts, "baseline"], *body])]
 
 
 def _confusion(scores: Scores, classes: Sequence[str], part: str) -> list[str]:
