@@ -38,6 +38,11 @@ def inner(function: Function) -> Function:
     return _inner(function, OPTIONS)
 
 
+def spliced(function: Function) -> Function:
+    """An inner function that is pasted into its caller, so that a big one is compiled only once."""
+    return cast(Function, numba.njit(inline="always", **OPTIONS)(function))
+
+
 def inner_in_order(function: Function) -> Function:
     """An inner function whose sums are not reordered, though products may be fused into them."""
     return _inner(function, OPTIONS | {"fastmath": {"contract"}})

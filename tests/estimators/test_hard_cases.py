@@ -30,8 +30,8 @@ NIST = ["Norris", "Pontius", "NoInt1", "NoInt2", "Filip", "Longley"]
 @pytest.mark.parametrize("name", NIST + [f"Wampler{k}" for k in range(1, 6)])
 def test_nist_certified_coefficients(real_data, name):
     facts = json.loads((real_data / "nist/certified.json").read_text())[name]
-    table = pd.read_csv(real_data / "nist" / facts["file"], float_precision="round_trip")
-    X = table[facts["predictors"]].to_numpy(float)
+    table = pl.read_csv(real_data / "nist" / facts["file"], infer_schema_length=None)
+    X = table[facts["predictors"]].to_numpy().astype(float)
     if X.shape[1] == 1:
         X = X ** np.arange(1, facts["degree"] + 1)
     model = ds.LinearRegression(fit_intercept=facts["intercept"]).fit(X, table["y"])

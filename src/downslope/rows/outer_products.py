@@ -22,7 +22,8 @@ _TILE_ROWS = 256
 
 def add_products(span: Span, shift: Floats, weights: Floats, totals: Floats) -> None:
     width = span.n_numbers + 1
-    weights = np.require(weights, requirements="CW")
+    if not (weights.flags.writeable and weights.flags.c_contiguous):
+        weights = weights.copy()
     if width <= _NARROW:
         # Four spare rows hold weighted columns. The odd length keeps rows on distinct cache sets.
         tile = np.zeros(((width + PADDING) // 4 * 4 + 4, _TILE_ROWS + 8))

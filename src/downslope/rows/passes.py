@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from downslope.compiled import inner, kernel
+from downslope.compiled import inner, kernel, spliced
 from downslope.objective.formulas import (
     LOGISTIC,
     MULTINOMIAL,
@@ -36,7 +36,7 @@ def weight_of(span: Any, row: Any) -> float:
     return float(span.weights[row]) if len(span.weights) else 1.0
 
 
-@inner
+@spliced
 def judge_tile(span: Any, first: int, count: int, loss: Any, scratch: Any, sums: Any) -> None:
     """Turn a tile's scores into weighted slopes and curvatures, and add to `sums`.
 
@@ -87,7 +87,7 @@ _each_squared, _each_logistic, _each_poisson, _each_other = map(
 )
 
 
-@inner
+@spliced
 def _judge_classes(span: Any, first: int, count: int, scratch: Any, sums: Any) -> None:
     values, slopes = scratch[SCORES, 0], scratch[SLOPES]
     multinomial(span.target[first:, 0], scratch[SCORES], slopes, scratch[CURVATURES], count)

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from downslope.compiled import inner
+from downslope.compiled import inner, spliced
 from downslope.rows.hardware import prefetch
 
 _CACHE_LINE = 64
 
 
-@inner
+@spliced
 def score_tile(span: Any, first: int, count: int, shift: Any, parameters: Any, out: Any) -> None:
     """out[i] = (x − shift)·w + b + offset, for the `count` rows from `first`."""
     intercept = parameters[len(parameters) - 1]
@@ -27,7 +27,7 @@ def score_tile(span: Any, first: int, count: int, shift: Any, parameters: Any, o
     _score_sparse(span.sparse, span.edges, first, count, parameters, out)
 
 
-@inner
+@spliced
 def add_tile(span: Any, first: int, count: int, shift: Any, slopes: Any, out: Any) -> None:
     """out += Σ slopes[i]·(x − shift, 1), over the `count` rows from `first`."""
     total = 0.0

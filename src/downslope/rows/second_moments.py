@@ -59,9 +59,40 @@ def gram(rows: Sweeper, shift: Floats, weigh: Weighting = by_row_weight, n_sets:
         add_products(span, shift, weigh(span), totals)
 
     passes = n_sets * (1 + n_numbers // 32)
-    totals = rows.mean(visit, (n_sets, size + PADDING, size + PADDING), passes)[:, :size, :size]
+    return _in_column_order(
+        rows, rows.mean(visit, (n_sets, size + PADDING, size + PADDING), passes)
+    )
+
+
+def second_order(
+    rows: Sweeper, loss: Loss, shift: Floats
+) -> Callable[[Floats], tuple[Floats, Floats, Floats]]:
+    """A function from parameters to the sums, gradient and Hessian of a loss with one score.
+
+    It is for rows so few that setting up a sweep costs more than running it.
+    """
+    size, scale = rows.n_columns + 1, 1.0 / rows.total_weight
+    padded = size + PADDING
+    spans = [(s, new_scratch(s, 1), np.empty((1, s.stop - s.start))) for s in rows.spans]
+
+    def differentiate(parameters: Floats) -> tuple[Floats, Floats, Floats]:
+        total = np.zeros(2 + size + padded**2)
+        sums, gradient = total[:2, None], total[None, 2 : 2 + size]
+        hessians = total[2 + size :].reshape(1, padded, padded)
+        for span, scratch, curvatures in spans:
+            add_gradient(span, loss, shift, parameters, scratch, sums, gradient, curvatures)
+            add_products(span, shift, curvatures, hessians)
+        total *= scale
+        return sums, gradient, _in_column_order(rows, hessians)[0]
+
+    return differentiate
+
+
+def _in_column_order(rows: Sweeper, totals: Floats) -> Floats:
+    """Whole matrices, with the 1 last, from the totals that `add_products` fills."""
+    size, n_numbers = rows.n_columns + 1, rows.n_numbers
     if n_numbers == rows.n_columns:
-        return totals
+        return totals[:, :size, :size]
     order = np.r_[:n_numbers, n_numbers + 1 : size, n_numbers]
     lower = np.maximum.outer(order, order), np.minimum.outer(order, order)
     return totals[:, *lower]

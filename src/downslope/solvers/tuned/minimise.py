@@ -17,6 +17,7 @@ from downslope.solvers.problem import GAP_FLOOR, Point, Problem
 from downslope.solvers.result import Status
 from downslope.solvers.tuned.descend import Descender
 from downslope.solvers.tuned.ladder import Form, Ladder
+from downslope.solvers.tuned.newton import try_plain_newton
 from downslope.solvers.tuned.run import Goal, Log, Run
 
 _SAMPLE_EPOCHS = 60
@@ -28,6 +29,8 @@ _FEW_JOINING = 0.12
 
 def minimise(problem: Problem, goal: Goal, log: Log, start: Floats | None = None) -> Run:
     """Descend from `start`, or without one from the best start that comes cheaply."""
+    if goal.polish and (run := try_plain_newton(problem, log, start)) is not None:
+        return run
     ladder = Ladder(problem)
     uses_working_set = (
         not problem.penalty.is_smooth
