@@ -1,0 +1,1 @@
+"""Self-contained HTML pages. Jinja2 and Matplotlib are loaded only when one is made."""

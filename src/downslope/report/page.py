@@ -1,0 +1,45 @@
+"""The frame of every page: escaping, the palette, and a policy that allows no network."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from downslope import __version__
+from downslope.plot import palette
+from downslope.training.text import number, printable
+
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; base-uri 'none'"
+
+
+def render(template: str, *, scripts: Sequence[str] = (), **context: Any) -> str:
+    """Fill a template. Only `scripts`, which `base.html` puts last, may run.
+
+    They are inserted as they are, so a user's text belongs in a JSON block (`| tojson`) instead.
+    """
+    allowed = " ".join(f"'sha256-{_digest(script)}'" for script in scripts) or "'none'"
+    policy = f"{_POLICY}; form-action 'none'; script-src {allowed}"
+    return _environment().get_template(template).render(policy=policy, scripts=scripts, **context)
+
+
+def _digest(script: str) -> str:
+    return base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("downslope.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals |= {"palette": palette, "version": __version__}
+    environment.filters |= {"number": number, "printable": printable}
+    return environment
