@@ -1,19 +1,31 @@
-"""Cross-validation, paths and standard errors. Peers run at their defaults, on every core."""
+"""Cross-validation, paths and standard errors. Peers run at scikit-learn's tolerance."""
 
+import signal
 import sys
+from contextlib import suppress
 from importlib import import_module
 
 import numpy as np
 
 import downslope as ds
 from benchmarks import data
-from benchmarks.race import Outcome, Unavailable, best_time, race, timed
+from benchmarks.race import Outcome, Unavailable, _in_child, best_time, race, timed
+
+TRIAL_SECONDS = 10
 
 
-def against(ours, peers, compare):
-    """`peers` maps names to calls, the likeliest winner first. `compare` writes the note."""
+def against(ours, peers, compare, outsiders=None):
+    """`peers` maps names to calls, and `compare` writes the note.
+
+    `outsiders` may take minutes, so they join the race only if they finish a trial run in time.
+    """
     our_time, mine = best_time(ours)
-    finishers = []
+    finishers, peers = [], dict(peers)
+    for name, call in (outsiders or {}).items():
+        if list(_in_child(_trial, call)):
+            peers[name] = call
+        else:
+            print(f"  {name}: no answer within {TRIAL_SECONDS} s", file=sys.stderr)
     for name, call in peers.items():
         try:
             seconds, theirs = timed(call)
@@ -28,6 +40,13 @@ def against(ours, peers, compare):
     if not finishers:
         raise Unavailable("no peer is installed")
     return Outcome(our_time, *min(finishers))
+
+
+def _trial(call):
+    signal.alarm(TRIAL_SECONDS)
+    with suppress(ImportError):
+        call()
+    yield True
 
 
 def fitting(module, name, X, y, **options):
@@ -47,12 +66,12 @@ def same(attribute):
     return compare
 
 
-def searching(name, X, y, variants, attribute="alpha_", **shared):
+def searching(name, X, y, variants, outsiders=None, **shared):
     peers = {
         label: fitting("sklearn.linear_model", name, X, y, **shared, **options)
         for label, options in variants.items()
     }
-    return against(fitting("downslope", name, X, y, **shared), peers, same(attribute))
+    return against(fitting("downslope", name, X, y, **shared), peers, same("alpha_"), outsiders)
 
 
 BY_JOBS = {"scikit-learn, folds in parallel": {"n_jobs": -1}, "scikit-learn": {}}
@@ -60,7 +79,15 @@ BY_JOBS = {"scikit-learn, folds in parallel": {"n_jobs": -1}, "scikit-learn": {}
 
 @race("LassoCV, 50k × 500, 100 alphas, 5 folds")
 def lasso_cv():
-    return searching("LassoCV", *data.problem("numbers", 50_000, 500, n_active=50), BY_JOBS)
+    X, y = data.problem("numbers", 50_000, 500, n_active=50)
+    # celer's LassoCV does not run with this scikit-learn.
+    grid = {"n_alphas": 100, "cv": 5}
+    outsiders = {
+        "glum": fitting(
+            "glum", "GeneralizedLinearRegressorCV", X, y, **grid, l1_ratio=1, min_alpha_ratio=1e-3
+        ),
+    }
+    return searching("LassoCV", X, y, BY_JOBS, outsiders)
 
 
 @race("ElasticNetCV, 50k × 500, 100 alphas, 5 folds")
@@ -124,13 +151,16 @@ def wide_lasso_path():
         assert gaps.min() > -1e-7, "a peer found a lower objective than Downslope"
         return f"the peer ends up to {gaps.max():.0e} above"
 
-    peers = {
-        "celer": lambda: import_module("celer").celer_path(X, y, "lasso", alphas=alphas, tol=1e-4),
-        "scikit-learn": lambda: import_module("sklearn.linear_model").lasso_path(
-            X, y, alphas=alphas
-        ),
-    }
-    return against(lambda: ds.regularisation_path(model, X, y, alphas=alphas), peers, compare)
+    def celer():
+        return import_module("celer").celer_path(X, y, "lasso", alphas=alphas, tol=1e-4)
+
+    def scikit_learn():
+        return import_module("sklearn.linear_model").lasso_path(X, y, alphas=alphas)
+
+    def ours():
+        return ds.regularisation_path(model, X, y, alphas=alphas)
+
+    return against(ours, {"celer": celer}, compare, {"scikit-learn": scikit_learn})
 
 
 def with_summary(kind, model, peer):

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from downslope.estimators.base import LinearModel
 
 _MOST_LINES = 200
+_NOT_ALL_AT_ONCE = Withheld("training held some rows out, or saw them in batches")
 _COLUMNS = ("coef", "standard_errors", "statistics", "p_values", "lower", "upper")
 
 
@@ -181,8 +182,7 @@ class Summary:
         offsets = None if offset is None else read_numbers(offset, "offset", n_rows)
         block = replace(block, offsets=offsets, weights=read_weights(sample_weight, n_rows))
         if cell := block.first_cell_beyond(LARGEST_CELL):
-            column = cell[1] if design.order is None else int(design.order[cell[1]])
-            raise CellError(cell[0], column, cell[2])
+            raise design.named(CellError(*cell), fit.layout)
         scores = predict_scores(block, fit.coef, fit.intercept, fit.n_jobs)
         margins = fit.found.margins(block, self.level, new_target=new_target, n_jobs=fit.n_jobs)
         if block.codes is not None:
@@ -205,7 +205,8 @@ def summarise(
     coef = design.to_block_order(np.atleast_2d(model.coef_)).copy()
     intercept = np.array(model.intercept_, dtype=np.float64, ndmin=1)
     fit = _Fit(coef, intercept, UNFINISHED, model._fitted_loss, model._layout, model.n_jobs)
-    if withheld := against_problem(problem):
+    saw_part = model.early_stopping or model.validation_fraction or model._stream is not None
+    if withheld := against_problem(problem) or (_NOT_ALL_AT_ONCE if saw_part else None):
         return Summary(model, design, replace(fit, found=withheld), level)
     weight = problem.rows.total_weight
     if problem.loss.n_scores != len(coef) or not np.isclose(weight, model._fitted_weight, 1e-9, 0):

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from typing import Any
+from itertools import pairwise
 
 import numpy as np
 
-from downslope.compiled import kernel
 from downslope.objective.loss import Floats
-from downslope.rows.many import net_targets, span_tops
-from downslope.rows.products import add_tile
+from downslope.rows.block import Block
+from downslope.rows.many import net_targets
 from downslope.rows.rows import Rows
 from downslope.rows.second_moments import written_out
 from downslope.rows.select import Indices, take_columns
-from downslope.rows.span import Span
+from downslope.rows.threads import in_order
+
+_CELLS_A_PIECE = 2**20
+_FEWEST_COLUMNS = 32
 
 
 class Columns:
@@ -42,21 +44,34 @@ class Columns:
         return (written if self.kept.all() else written[self.kept])[:, :-1].T
 
     def products(self, vectors: Floats) -> Floats:
-        """(vectors, columns): each vector's dot product with every column, in one pass."""
+        """(vectors, columns): each vector's dot product with every column, in one pass.
+
+        The shift comes off afterwards, which costs a column far from 0 some digits.
+        """
         rows = self._rows
         factors = np.zeros((len(vectors), rows.n_rows))
-        factors[:, self.kept] = vectors * self.ones * rows.total_weight
-        top_of = span_tops(rows)
+        factors[:, self.kept] = vectors * self.ones
+        total = -np.outer(factors.sum(axis=1), self._shift)
+        tops = np.cumsum([block.n_rows for block in rows.blocks[:-1]], dtype=np.intp)
+        for block, own in zip(rows.blocks, np.split(factors, tops, axis=1), strict=True):
+            _add_products(block, own, total, rows.n_threads)
+        return total
 
-        def add(span: Span, total: Floats) -> None:
-            _add_products(span, self._shift, factors, top_of(span), total)
 
-        return rows.mean(add, (len(vectors), rows.n_columns + 1))[:, :-1]
+def _add_products(block: Block, factors: Floats, total: Floats, n_threads: int) -> None:
+    edges = np.cumsum((block.n_numbers, *block.levels))
+    if (numbers := block.numbers) is not None:
+        width = max(_FEWEST_COLUMNS, _CELLS_A_PIECE // max(1, block.n_rows))
 
+        def add(left: int) -> None:
+            piece = slice(left, min(left + width, block.n_numbers))
+            total[:, piece] += factors @ numbers[:, piece].astype(np.float64, copy=False)
 
-@kernel
-def _add_products(span: Any, shift: Any, factors: Any, top: int, total: Any) -> None:
-    for first in range(span.start, span.stop, span.tile):
-        count = min(span.tile, span.stop - first)
-        for k in range(len(factors)):
-            add_tile(span, first, count, shift, factors[k, top + first - span.start :], total[k])
+        for _ in in_order(add, range(0, block.n_numbers, width), n_threads):
+            pass
+    for j, (left, right) in enumerate(pairwise(edges)):
+        # The first bin takes the code -1.
+        bins = np.asarray(block.codes)[:, j] + 1
+        total[:, left:right] += [np.bincount(bins, own, right - left + 1)[1:] for own in factors]
+    if block.sparse is not None:
+        total[:, edges[-1] :] += factors @ block.sparse

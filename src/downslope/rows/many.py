@@ -5,7 +5,7 @@ A vector holds a number for each column less `shift`, and then one for the inter
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import accumulate
 
 import numpy as np
@@ -55,7 +55,8 @@ def left_out_errors(
     weight·z²·gains[model]. `out`, unless empty, gets the (rows, models, targets) residuals.
     """
     basis, directions = np.ascontiguousarray(basis), moves.reshape(-1, moves.shape[-1]).T
-    top_of = span_tops(rows)
+    heights = (span.stop - span.start for span in rows.spans)
+    tops = dict(zip(map(id, rows.spans), accumulate(heights, initial=0), strict=False))
 
     def visit(span: Span) -> Floats:
         weights, total = span.row_weights(), np.zeros(moves.shape[:2])
@@ -71,7 +72,7 @@ def left_out_errors(
             with np.errstate(all="ignore"):
                 residuals /= spare[:, :, None]
                 if out.size:
-                    out[top_of(span) :][inside] = residuals
+                    out[tops[id(span)] :][inside] = residuals
                 total += np.tensordot(weights[inside], np.square(residuals, out=residuals), 1)
         return total
 
@@ -81,13 +82,6 @@ def left_out_errors(
 def net_targets(span: Span, here: slice) -> Floats:
     """(rows, targets): what x·w + b has to match once the offsets are taken off."""
     return span.target[here] - span.offsets[here, None] if len(span.offsets) else span.target[here]
-
-
-def span_tops(rows: Sweeper) -> Callable[[Span], int]:
-    """A function that gives the place of a span's first row among all the rows."""
-    heights = (span.stop - span.start for span in rows.spans)
-    tops = dict(zip(map(id, rows.spans), accumulate(heights, initial=0), strict=False))
-    return lambda span: tops[id(span)]
 
 
 def _sparse_rows(span: Span, here: slice, n_columns: int) -> Floats:

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 
 from downslope.objective import Penalty
 from downslope.rows import Block, Rows
@@ -70,3 +71,57 @@ def test_the_ridge_grid_runs_from_nearly_nothing_to_nearly_everything(loss):
     strong, weak, none = np.linalg.norm(path.coef, axis=(1, 2))
     assert strong < 0.05 * none
     assert weak > 0.99 * none
+
+
+def hard_table(seed):
+    """Few or many rows and columns: tied, duplicated, constant, in mixed units or nearly alike."""
+    rng = np.random.default_rng(seed)
+    n_rows, n_columns = rng.choice([8, 30, 100]), rng.choice([5, 40, 350])
+    X = rng.normal(size=(n_rows, n_columns))
+    if seed % 4 == 0:
+        X = X.round()
+    if seed % 4 == 1:
+        X[:, 1], X[:, 2], X[:, 4] = X[:, 0], X[:, 0] + X[:, 3], 7
+    if seed % 4 == 2:
+        X = X * 10 ** rng.uniform(-3, 3, n_columns) + 1e3
+    if seed % 4 == 3:
+        X = 0.01 * X + rng.normal(size=(n_rows, 1))
+    return X, X[:, :3] @ rng.normal(size=3) + rng.normal(size=n_rows), rng
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_least_squares_paths_meet_the_conditions_for_an_optimum(seed):
+    X, y, rng = hard_table(seed)
+    weights, factors = rng.integers(0, 4, len(y)) + 0.0, rng.uniform(0.5, 2, X.shape[1])
+    weights[:3], factors[0] = 1, seed % 3 > 0
+    l1_ratio, positive = rng.choice([0, 0.3, 1, 1]), seed % 5 == 0
+    block = Block(X, target=y, weights=weights)
+    problem = unit_problem(block, "squared", l1_ratio, factors, positive=positive)
+    strengths = strength_grid(problem, 12, 1e-4)
+    path = solve_path(problem, strengths)
+    shares = weights / weights.sum()
+    centred = X - shares @ X
+    size = np.sqrt(shares @ centred**2) * y.std() + 1e-9
+    for strength, coef, intercept in zip(strengths, path.coef[:, 0], path.intercept, strict=True):
+        residuals = X @ coef + intercept - y
+        l1, l2 = strength * l1_ratio * factors, strength * (1 - l1_ratio) * factors
+        slope = 2 * (shares * residuals) @ centred + l2 * coef
+        at_zero = np.maximum((-slope if positive else np.abs(slope)) - l1, 0)
+        assert (
+            np.where(coef == 0, at_zero, np.abs(slope + l1 * np.sign(coef))) < 1e-7 * size
+        ).all()
+        assert abs(shares @ residuals) < 1e-7 * y.std()
+        assert not (positive and coef.min() < 0)
+
+
+@pytest.mark.parametrize("l1_ratio", [0.0, 1.0])
+def test_a_wide_path_is_the_same_on_two_blocks_of_codes_and_sparse_columns(l1_ratio):
+    X, y, rng = table("squared", 40)
+    codes = rng.integers(-1, 20, (40, 1)).astype(np.int32)
+    words = sparse.random(40, 400, 0.2, "csr", rng=rng)
+    halves = [Block(X[s], codes[s], (20,), words[s], y[s]) for s in (slice(15), slice(15, None))]
+    dense = np.column_stack((X, codes == np.arange(20), words.toarray()))
+    problem = unit_problem(Block(dense, target=y), "squared", l1_ratio)
+    strengths = strength_grid(problem, 10)
+    found = solve_path(Problem(Rows(halves), problem.loss, problem.penalty), strengths)
+    assert_allclose(found.coef, solve_path(problem, strengths).coef, atol=1e-8)

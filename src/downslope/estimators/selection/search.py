@@ -25,6 +25,7 @@ from downslope.solvers.options import Descent
 from downslope.solvers.paths.folds import Split
 from downslope.solvers.paths.path import Path
 from downslope.solvers.problem import Problem
+from downslope.solvers.progress import ProgressBar
 from downslope.solvers.result import Result
 
 
@@ -98,7 +99,7 @@ class Searching(LinearModel):
         """Choose the penalty, and fit all rows under it."""
         raise NotImplementedError
 
-    def fit(
+    def fit(  # type: ignore[override]
         self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None
     ) -> Self:
         """Choose the penalty and fit all rows. `groups` goes to the splitter."""
@@ -111,7 +112,7 @@ class Searching(LinearModel):
         problem = self._problem(design, y, sample_weight, offset)
         weights = read_weights(sample_weight, design.block.n_rows)
         search = Search(self, problem, descent, layout, design, X, y, weights, groups)
-        with _naming_cells(layout, design):
+        with _naming_cells(layout, design), ProgressBar():
             result = self._search(search)
         self._keep(result, problem, layout, design)
         self.__dict__.update(search.found)

@@ -99,7 +99,7 @@ class _Fit:
         if factorise.dependence is not None and factorise.dependence.dependent.any():
             return validity.DEPENDENT
         if factor.reciprocal_condition < _WELL_CONDITIONED and loss.kind != MULTINOMIAL:
-            factor = factor._replace(upper=self._from_rows(weigh, factor.scale))
+            factor = Factor(self._from_rows(weigh, factor.scale), factor.scale, 0.0)
         elif factor.reciprocal_condition < _WELL_CONDITIONED**2:
             return validity.DEPENDENT
         return factor if self._is_optimum(factor) else validity.UNFINISHED

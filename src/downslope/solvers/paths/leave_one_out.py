@@ -5,6 +5,7 @@ Leaving a row out turns its residual r into r / (1 − h), where h is the row's 
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import reduce
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from downslope.rows.many import left_out_errors
 from downslope.rows.select import Indices
 from downslope.rows.threads import in_order, serial_blas
 from downslope.solvers.curvature.factored import MOST_PARAMETERS
+from downslope.solvers.paths.path import Stop
 from downslope.solvers.paths.quadratic import Quadratic, Spectrum
 from downslope.solvers.problem import Problem
 
@@ -29,7 +31,9 @@ _WEAK = 1e-9
 class LeftOut(NamedTuple):
     squared_errors: Floats  # (strengths, targets) weighted sums
     residuals: Floats  # (rows, strengths, targets), if they were to be kept
-    quadratic: Quadratic | None  # The loss, if it was worked out on the way.
+    # What was worked out on the way that helps to fit all rows: the loss, or each optimum.
+    quadratic: Quadratic | None = None
+    optimum: Callable[[int], Stop | None] = lambda _: None
 
 
 def leave_one_out(problem: Problem, strengths: Floats, *, keep: bool) -> LeftOut:
@@ -71,7 +75,18 @@ def _through_rows(problem: Problem, strengths: Floats) -> LeftOut:
     found[np.linalg.norm(vectors, axis=1) < _WEAK] = 0.0
     residuals = np.zeros((problem.rows.n_rows, *found.shape[1:]))
     residuals[source.kept] = found / source.ones[:, None, None]
-    return LeftOut(problem.rows.total_weight * (found**2).sum(axis=0), residuals, None)
+
+    def optimum(index: int) -> Stop | None:
+        """The coefficients are 2·diag(l2)⁻¹·Xᵀ·G·y."""
+        if problem.penalty.free.any() or values.max() * _WEAK > values.min() + strengths[index]:
+            return None
+        with serial_blas:
+            products = source.products(np.vstack((along[index] @ vectors.T, source.ones)))
+            coef = 2.0 * products[:-1] / problem.penalty.l2
+            level = (source.targets @ source.ones - coef @ products[-1]) * problem.fit_intercept
+        return Stop(np.arange(coef.shape[1]), np.column_stack((coef, level)), problem.loss)
+
+    return LeftOut(problem.rows.total_weight * (found**2).sum(axis=0), residuals, None, optimum)
 
 
 def _row_spectrum(problem: Problem, source: Columns, least: float) -> tuple[Floats, Floats]:

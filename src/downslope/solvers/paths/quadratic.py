@@ -28,7 +28,7 @@ def suits_gram(problem: Problem) -> bool:
     """Whether it is least squares, and the matrix is not much larger than the data."""
     rows = problem.rows
     is_modest = rows.n_columns <= _ALWAYS_CHEAP or rows.n_columns <= min(rows.n_rows, 2000)
-    is_tall = rows.n_columns < MOST_PARAMETERS and rows.n_columns**2 <= rows.work / 2
+    is_tall = rows.n_columns < MOST_PARAMETERS and rows.n_columns**2 <= 1.5 * rows.work
     return problem.loss.kind == SQUARED and (is_modest or is_tall)
 
 

@@ -10,18 +10,18 @@ from downslope.objective.loss import Floats
 from downslope.rows.columns import Columns
 from downslope.rows.select import Indices
 from downslope.solvers.curvature.dependence import EPSILON
-from downslope.solvers.curvature.factored import MOST_PARAMETERS
 from downslope.solvers.curvature.wide import RowSpace
 from downslope.solvers.paths.active_set import ActiveSet
 from downslope.solvers.paths.path import Stop
 from downslope.solvers.paths.quadratic import in_units
 from downslope.solvers.problem import Problem
 
-_STRENGTHS_A_PASS = 5
+_STRENGTHS_A_PASS = 8
 _FEWEST_JOINING = 100
 # A column whose gradient is this near its penalty will probably be wanted soon.
 _NEARLY_WANTED = 0.85
 _LARGEST_WORKING_SET = 3000
+_FEW_CELLS = 2**20
 
 
 def ridge_stops(problem: Problem, strengths: Floats) -> Iterator[Stop]:
@@ -44,9 +44,10 @@ def elastic_net_stops(problem: Problem, strengths: Floats) -> Iterator[Stop]:
     if the working set outgrows its memory.
     """
     rows, penalty = problem.rows, problem.penalty
-    most = min(_LARGEST_WORKING_SET, max(2 * rows.work, MOST_PARAMETERS**2) // rows.n_rows)
+    # Written out, sparse columns soon cost more than all the passes that they save.
+    most = min(_LARGEST_WORKING_SET, max(2 * rows.work, _FEW_CELLS) // rows.n_rows)
     working, start = _WorkingSet(problem), np.empty(0)
-    while len(strengths) and len(working.columns) <= most:
+    while len(strengths):
         ahead = strengths[:_STRENGTHS_A_PASS]
         if (coefs := working.solve(ahead, start)) is None:
             return
@@ -61,7 +62,10 @@ def elastic_net_stops(problem: Problem, strengths: Floats) -> Iterator[Stop]:
         if n_right:
             start = working.keep_likely(coefs[n_right - 1 :], gradients[-1], ahead[-1], start)
         room = max(_FEWEST_JOINING, int(np.count_nonzero(start)))
-        working.add(_most_urgent(urgency, n_right, room))
+        joining = _most_urgent(urgency, n_right, room)
+        if not len(strengths) or len(working.columns) + len(joining) > most:
+            return
+        working.add(joining)
 
 
 def _most_urgent(urgency: Floats, n_right: int, room: int) -> Indices:
@@ -83,7 +87,16 @@ class _WorkingSet:
         self._target = self._source.targets[0] - self._level * self._ones
         self.columns: Indices = np.empty(0, dtype=np.intp)
         self._means, self._scale = np.empty(0), np.empty(0)
-        self._vectors, self._gram = np.empty((0, len(self._ones))), np.empty((0, 0))
+        self._room, self._gram = np.empty((0, len(self._ones))), np.empty((0, 0))
+
+    @property
+    def _vectors(self) -> Floats:
+        return self._room[: len(self.columns)]
+
+    def _make_room(self, size: int) -> None:
+        old, vectors, gram = len(self.columns), self._vectors, self._gram
+        self._room, self._gram = np.empty((size, len(self._ones))), np.empty((size, size))
+        self._room[:old], self._gram[:old, :old] = vectors, gram[:old, :old]
 
     def add(self, columns: Indices) -> None:
         if not len(columns):
@@ -96,9 +109,12 @@ class _WorkingSet:
             self._problem.refuse_overflow()
         varies = lengths > 100 * EPSILON * np.abs(means)
         new *= (varies / (lengths + ~varies))[:, None]
-        self._vectors = np.vstack((self._vectors, new))
-        products, n_old = new @ self._vectors.T, len(self.columns)
-        self._gram = np.block([[self._gram, products[:, :n_old].T], [products]])
+        old, size = len(self.columns), len(self.columns) + len(new)
+        if size > len(self._gram):
+            self._make_room(2 * size)
+        self._room[old:size] = new
+        products = new @ self._room[:size].T
+        self._gram[old:size, :size], self._gram[:size, old:size] = products, products.T
         self.columns = np.append(self.columns, columns)
         self._means = np.append(self._means, means)
         # The loss's Hessian is twice the Gram matrix.
@@ -113,9 +129,9 @@ class _WorkingSet:
         kept = np.flatnonzero(coefs.any(axis=0) | is_near)
         if len(kept) > 0.8 * len(self.columns):
             return start
-        self.columns, self._vectors = self.columns[kept], self._vectors[kept]
+        self.columns, self._room[: len(kept)] = self.columns[kept], self._room[kept]
         self._means, self._scale = self._means[kept], self._scale[kept]
-        self._gram = self._gram[np.ix_(kept, kept)]
+        self._gram[: len(kept), : len(kept)] = self._gram[np.ix_(kept, kept)]
         return start[kept]
 
     def solve(self, strengths: Floats, start: Floats) -> Floats | None:
