@@ -87,7 +87,7 @@ def _as_numbers(series: Any, kind: Any) -> NDArray[Any] | None:
             parsed[i] = float(value)
     odd = np.flatnonzero(np.isnan(parsed[:-1]))
     if not len(odd):
-        return parsed[codes]
+        return np.asarray(parsed[codes])
     if len(values) - len(odd) >= max(_MANY_NUMBERS, 4 * len(odd)):
         raise DataError(
             f"Column {series.name!r} is mostly numbers, but holds {values[odd[0]]!r}. Clean it, "

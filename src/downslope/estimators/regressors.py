@@ -33,7 +33,7 @@ class Regressor(RegressorMixin, LinearModel):  # type: ignore[misc]
         return replace(block, target=target), loss
 
     def _shaped(self, coef: Floats, intercept: Floats, block: Block) -> tuple[Floats, Any]:
-        return (coef[0], intercept[0]) if np.ndim(block.target) == 1 else (coef, intercept)
+        return (coef[0], intercept[0]) if np.asarray(block.target).ndim == 1 else (coef, intercept)
 
 
 class LeastSquares(Regressor):

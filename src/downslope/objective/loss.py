@@ -108,8 +108,8 @@ class Loss(NamedTuple):
     def derivatives(self, target: Floats, scores: Floats) -> Floats:
         """Each row's value, slope and curvature, as (3, rows). Not for multinomial loss."""
         out = np.empty((3, np.size(target)))
-        flat = (np.array(array, dtype=np.float64).ravel() for array in (target, scores))
-        tabulate(self, *flat, out)
+        target, scores = (np.array(own, dtype=np.float64).ravel() for own in (target, scores))
+        tabulate(self, target, scores, out)
         return out
 
     def values(self, target: Floats, scores: Floats) -> Floats:
@@ -133,7 +133,7 @@ class Loss(NamedTuple):
         if self.kind == LOGISTIC:
             return np.log(mean) - np.log1p(-mean)
         if self.kind == MULTINOMIAL:
-            return np.log(mean) - np.log(mean).mean()
+            return np.asarray(np.log(mean) - np.log(mean).mean())
         return np.log(mean) if self.has_log_link else mean
 
     def check_targets(self, target: Floats, name: str = "y") -> None:

@@ -29,8 +29,10 @@ def by_row_weight(span: Span) -> Floats:
     return span.row_weights()[None]
 
 
-def by_curvature(loss: Loss, shift: Floats, parameters: Floats, *, pairs: bool = True) -> Weighting:
-    """Weigh each row by the loss's curvature at its score.
+def by_curvature(
+    loss: Loss, shift: Floats, parameters: Floats, *, pairs: bool = True, damping: float = 0.0
+) -> Weighting:
+    """Weigh each row by the loss's curvature at its score, plus `damping`.
 
     Multinomial curvature is a matrix a row. It comes as p_k·p_l for each pair of classes k < l,
     or without `pairs` as p_k·(1 − p_k) for each class.
@@ -43,9 +45,9 @@ def by_curvature(loss: Loss, shift: Floats, parameters: Floats, *, pairs: bool =
         scratch, sums = new_scratch(span, loss.n_scores), np.zeros((2, loss.n_scores))
         add_gradient(span, loss, shift, parameters, scratch, sums, np.zeros_like(parameters), found)
         if loss.kind != MULTINOMIAL:
-            return found
+            return found + damping * span.row_weights() if damping else found
         first, second = np.triu_indices(loss.n_scores, 1)
-        products = found[first] * found[second] if pairs else found * (1.0 - found)
+        products = found[first] * found[second] if pairs else found * (1.0 - found) + damping
         return products * span.row_weights() if len(span.weights) else products
 
     return weigh
@@ -123,7 +125,7 @@ def triangular_factor(rows: Sweeper, shift: Floats, weigh: Weighting = by_row_we
     """
 
     def merge(upper: Floats, lower: Floats) -> Floats:
-        return np.linalg.qr(np.vstack((upper, lower)), mode="r")
+        return np.asarray(np.linalg.qr(np.vstack((upper, lower)), mode="r"))
 
     nothing = np.zeros((rows.n_columns + 1,) * 2)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import lapack
@@ -23,7 +23,8 @@ MOST_PARAMETERS = 5000
 _USABLE = 1e-13
 
 
-class Factor(NamedTuple):
+@dataclass(frozen=True)
+class Factor:
     """RᵀR = S·H·S. A parameter whose `scale` is 0 is held where it is."""
 
     upper: Floats
@@ -37,14 +38,16 @@ class Factor(NamedTuple):
         return solved.reshape(gradient.shape)
 
 
-def loss_hessian(problem: Problem, parameters: Floats, *, coupled: bool = True) -> Floats:
+def loss_hessian(
+    problem: Problem, parameters: Floats, *, coupled: bool = True, damping: float = 0.0
+) -> Floats:
     """The loss's Hessian as (sets, size, size).
 
     There is one set, except for multinomial loss when not `coupled`: then each class has its own
     block. Coupled, the parameters are flattened class by class.
     """
     n_scores, width = problem.shape
-    weigh = by_curvature(problem.loss, problem.shift, parameters, pairs=coupled)
+    weigh = by_curvature(problem.loss, problem.shift, parameters, pairs=coupled, damping=damping)
     several = problem.loss.kind == MULTINOMIAL
     n_sets = (n_scores * (n_scores - 1) // 2 if coupled else n_scores) if several else 1
     grams = gram(problem.rows, problem.shift, weigh, n_sets)

@@ -39,15 +39,17 @@ class Centring:
 class Diagonal:
     """Each centred column's own curvature: gradient descent on standardised columns."""
 
-    def __init__(self, problem: Problem, parameters: Floats, *, even: bool = False) -> None:
+    def __init__(
+        self, problem: Problem, parameters: Floats, *, even: bool = False, damping: float = 0.0
+    ) -> None:
         """With `even` all columns share one curvature, which keeps steps in the rows' span."""
-        weigh = by_curvature(problem.loss, problem.shift, parameters, pairs=False)
+        weigh = by_curvature(problem.loss, problem.shift, parameters, pairs=False, damping=damping)
         n_sets = problem.loss.n_scores if problem.loss.kind == MULTINOMIAL else 1
         moments = diagonal(problem.rows, problem.shift, weigh, n_sets)
         if not np.isfinite(moments.sum()):
             problem.refuse_overflow()
         means, spread = centred(problem, moments[:, 0], moments[:, 1])
-        self.constant: Mask = ~spread.any(axis=0)
+        self.constant: Mask = np.asarray(~spread.any(axis=0))
         self.centring = Centring.of(problem, means, moments[:, 0, -1])
         curvature = (spread.max(initial=0.0) if even else spread) + problem.penalty.l2
         self.inverse = np.where(self.constant, 0.0, 1.0 / np.maximum(curvature, 1e-300))

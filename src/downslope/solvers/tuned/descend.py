@@ -67,6 +67,8 @@ class Descender:
         while True:
             if self.always_newton and not guide.is_newton:
                 guide = self._learn(self.top, point)
+            if columns := self._separating_wholly(point):
+                return self._separated(point, 0.0, columns)
             step, gain = self._propose(guide, point)
             if (level := self._better_level(guide, point, gain)) is not None:
                 guide = self._learn(level, point, guide)
@@ -99,7 +101,13 @@ class Descender:
 
     def _learn(self, level: int, point: Point, old: _Guide | None = None) -> _Guide:
         level = min(level, self.top)
-        while (model := self.ladder.build(self.ladder.rungs[level], point.parameters)) is None:
+        # What the last epochs gained stands for what is left: a poor model cannot inflate it.
+        to_gain = (
+            max(0.0, self.values[len(self.values) * 3 // 4] - point.value) if self.values else 0.0
+        )
+        while (
+            model := self.ladder.build(self.ladder.rungs[level], point.parameters, to_gain)
+        ) is None:
             level += 1
         rung = self.ladder.rungs[level]
         # A rough inverse leans on its corrections, which stay true when it is replaced.
@@ -180,8 +188,7 @@ class Descender:
                 if not guide.is_newton or gain > _SEPARATION_GAP * self.goal.floor / GAP_FLOOR:
                     return None
             if not (shrinking and self.can_be_exact) and (columns := self._running_off(step)):
-                run = self._end(point, gap, Status.SEPARATED)
-                return run._replace(status=Status.SEPARATED, separating=columns)
+                return self._separated(point, gap, columns)
         elif guide.is_newton:
             self.log.add(self.problem, point, 1.0)
             return self._end(point, gap, Status.CONVERGED, point.parameters + step)
@@ -201,6 +208,16 @@ class Descender:
             return False
         _, reach = problem.rows.movement(problem.shift, _felt(step))
         return reach.max() > _QUADRATIC_REACH and bool(may_run_off or problem.rows.has_wild_cells)
+
+    def _separating_wholly(self, point: Point) -> tuple[int, ...]:
+        """The columns to blame if the loss has all but vanished, which no finite optimum allows."""
+        has_vanished = self.problem.loss.classifies and point.value < 0.1 * self.goal.floor
+        is_free = has_vanished and self.problem.penalty.value(point.parameters[:, :-1]) == 0
+        return self._running_off(point.parameters) if is_free else ()
+
+    def _separated(self, point: Point, gap: float, columns: tuple[int, ...]) -> Run:
+        run = self._end(point, gap, Status.SEPARATED)
+        return run._replace(status=Status.SEPARATED, separating=columns)
 
     def _running_off(self, step: Floats) -> tuple[int, ...]:
         """The unpenalised columns that carry the step."""

@@ -101,20 +101,31 @@ class Ladder:
             return 1.0
         return 1.0 + _factoring_work(math.prod(problem.shape)) / self._pass_work
 
-    def build(self, rung: Rung, parameters: Floats) -> QuasiNewton | ProximalNewton | None:
-        """The rung's source of steps at these parameters; None if the sample proves too poor."""
+    def build(
+        self, rung: Rung, parameters: Floats, to_gain: float = 0.0
+    ) -> QuasiNewton | ProximalNewton | None:
+        """The rung's source of steps at these parameters; None if the sample proves too poor.
+
+        A rare column whose rows are all fitted has almost no curvature, and would take wild steps
+        once the others move. So rough rungs damp every row, by what is left `to_gain`.
+        """
+        damping = to_gain if rung.is_rough and self.problem.loss.can_separate else 0.0
         if not rung.sampled:
-            return self._model(rung.form, parameters)
+            return self._model(rung.form, parameters, damping)
         # A column that is constant or dependent in a sample may not be so in all rows.
         if self.sample.constant.any() or self.sample.dependent.any():
             return None
-        model = self.sample._model(rung.form, parameters)
+        model = self.sample._model(rung.form, parameters, damping)
         return None if self.sample.constant.any() or self.sample.dependent.any() else model
 
-    def _model(self, form: Form, parameters: Floats) -> QuasiNewton | ProximalNewton:
+    def _model(
+        self, form: Form, parameters: Floats, damping: float
+    ) -> QuasiNewton | ProximalNewton:
         problem = self.problem
         if form is Form.DIAGONAL:
-            self.diagonal = diagonal = Diagonal(problem, parameters, even=self.even)
+            self.diagonal = diagonal = Diagonal(
+                problem, parameters, even=self.even, damping=damping
+            )
             self.constant = diagonal.constant
             if not problem.penalty.is_smooth:
                 return OrthantWise(problem, diagonal)
@@ -125,7 +136,9 @@ class Ladder:
             return QuasiNewton(self.row_space)
         # The curvature of least squares is the same everywhere.
         if problem.loss.kind != SQUARED or self.whole is None:
-            hessians = loss_hessian(problem, parameters, coupled=form is Form.WHOLE)
+            hessians = loss_hessian(
+                problem, parameters, coupled=form is Form.WHOLE, damping=damping
+            )
             if not problem.penalty.is_smooth:
                 self.whole = ProximalNewton(problem, hessians[0])
                 self.constant = self.whole.constant

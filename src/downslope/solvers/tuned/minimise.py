@@ -87,7 +87,7 @@ def _on_working_sets(problem: Problem, goal: Goal, log: Log, point: Point) -> Ru
         kept = point.parameters[:, :-1].any(axis=0)
         outside = np.ones(n_columns, dtype=bool)
         outside[chosen] = False
-        n_joining = np.count_nonzero((pull > 1e-9 * penalty.l1) & outside & ~kept)
+        n_joining = int(np.count_nonzero((pull > 1e-9 * penalty.l1) & outside & ~kept))
         if run is not None and ((exact and not n_joining) or log.is_full):
             status = Status.OUT_OF_EPOCHS if n_joining else run.status
             return _widened(run, chosen)._replace(
@@ -135,10 +135,11 @@ def _choose(problem: Problem, point: Point, kept: Mask, n_joining: int) -> Indic
 
 def _widened(run: Run, chosen: Indices) -> Run:
     """Number a working set's remarkable columns as the whole problem does."""
-    names = ("constant", "dependent", "separating")
-    return run._replace(
-        **{name: tuple(int(chosen[j]) for j in getattr(run, name)) for name in names}
+    constant, dependent, separating = (
+        tuple(int(chosen[j]) for j in columns)
+        for columns in (run.constant, run.dependent, run.separating)
     )
+    return run._replace(constant=constant, dependent=dependent, separating=separating)
 
 
 def _within_row_span(problem: Problem, goal: Goal, found: Run, epochs_used: int) -> Run:

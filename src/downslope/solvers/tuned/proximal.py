@@ -78,7 +78,7 @@ class ProximalNewton:
         signs = np.where(values != 0, np.sign(values), np.where(self.slope > 0, -1.0, 1.0))
         signs = np.where(self.positive, 1.0, signs) * bounded
         is_coef = (tied + 1) % parameters.shape[1] != 0
-        shorter = values.copy()
+        shorter: Floats = values.copy()
         shorter[tied] = _shortest_with_signs(values[tied], null, signs[tied], is_coef)
         shorter = shorter.reshape(parameters.shape)
         # A direction that is only nearly null would cost something.

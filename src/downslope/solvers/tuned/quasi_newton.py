@@ -81,7 +81,7 @@ def _two_loops(
     result = np.ascontiguousarray(inverse(downhill))
     if rescale and pairs:
         _, change, product = pairs[-1]
-        result *= product / max(np.vdot(change, inverse(change)), 1e-6 * product)
+        result *= product / max(float(np.vdot(change, inverse(change))), 1e-6 * product)
     for (step, change, product), amount in zip(pairs, reversed(amounts), strict=True):
         daxpy(step.ravel(), result.ravel(), a=amount - np.vdot(change, result) / product)
     return result
