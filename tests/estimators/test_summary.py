@@ -180,3 +180,10 @@ def test_several_classes_make_one_table_each():
     assert pd.DataFrame(summary.to_dict()).shape == (12, 8)
     assert str(summary).count("90% from") == 3
     assert "\x1b" not in str(summary)
+
+
+def test_without_data_it_lists_the_coefficients_and_says_what_to_pass():
+    X, y, _ = table()
+    model = ds.LinearRegression().fit(X, y)
+    assert_allclose(model.summary().coef, [model.intercept_, *model.coef_])
+    assert "summary(X, y)" in str(model.summary())

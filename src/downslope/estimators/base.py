@@ -162,8 +162,8 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
 
     def summary(
         self,
-        X: Any,
-        y: Any,
+        X: Any = None,
+        y: Any = None,
         sample_weight: Any = None,
         offset: Any = None,
         *,
@@ -179,12 +179,7 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
                 default weights are counts if all are whole numbers.
         """
         check_is_fitted(self)
-        design = match_design(X, self._layout, type(self).__name__)
-        if design.block.sparse is not None:
-            design = learn_design(X)[1]  # Fitting stores some sparse columns densely.
-        problem = self._problem(design, y, sample_weight, offset)
-        with _naming_cells(self._layout, design):
-            return summarise(self, design, problem, robust, level, weights_are_counts)
+        return summarise(self, (X, y, sample_weight, offset), robust, level, weights_are_counts)
 
     def _descent(self) -> Descent:
         """The options, with everything checked that can be without data."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from downslope.errors import CellError, DataError, OptionError
-from downslope.estimators.design import Design, Layout, match_design
+from downslope.estimators.design import Layout, learn_design, match_design
 from downslope.estimators.targets import read_numbers, read_weights
 from downslope.objective.formulas import MULTINOMIAL, SQUARED
 from downslope.objective.loss import Floats, Loss
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from downslope.estimators.base import LinearModel
 
 _MOST_LINES = 200
+_NO_DATA = Withheld("they need the training data: call summary(X, y)")
 _NOT_ALL_AT_ONCE = Withheld("training held some rows out, or saw them in batches")
 _COLUMNS = ("coef", "standard_errors", "statistics", "p_values", "lower", "upper")
 
@@ -78,8 +79,7 @@ class Summary:
     degrees_of_freedom: float | None = None
     withheld: str | None = None
 
-    def __init__(self, model: LinearModel, design: Design, fit: _Fit, level: float) -> None:
-        fit = fit.reordered(None if design.order is None else np.argsort(design.order))
+    def __init__(self, model: LinearModel, fit: _Fit, level: float) -> None:
         self._fit, self.level, self._owner = fit, level, type(model).__name__
         self._classes = [str(label) for label in getattr(model, "classes_", ())]
         self._shown = [INTERCEPT] * bool(model.fit_intercept) + list(range(fit.coef.shape[1]))
@@ -195,26 +195,45 @@ class Summary:
 
 def summarise(
     model: LinearModel,
-    design: Design,
-    problem: Problem,
+    data: tuple[Any, Any, Any, Any],
     robust: bool,
     level: float,
     counts: bool | None,
 ) -> Summary:
+    """`data` is X, y, sample_weight and offset."""
     check_level(level)
-    coef = design.to_block_order(np.atleast_2d(model.coef_)).copy()
+    coef = np.atleast_2d(model.coef_).copy()
     intercept = np.array(model.intercept_, dtype=np.float64, ndmin=1)
-    fit = _Fit(coef, intercept, UNFINISHED, model._fitted_loss, model._layout, model.n_jobs)
-    saw_part = model.early_stopping or model.validation_fraction or model._stream is not None
-    if withheld := against_problem(problem) or (_NOT_ALL_AT_ONCE if saw_part else None):
-        return Summary(model, design, replace(fit, found=withheld), level)
-    weight = problem.rows.total_weight
-    if problem.loss.n_scores != len(coef) or not np.isclose(weight, model._fitted_weight, 1e-9, 0):
-        raise _other_data()
+    fit = _Fit(coef, intercept, _NO_DATA, model._fitted_loss, model._layout, model.n_jobs)
+    if all(part is None for part in data):
+        return Summary(model, fit, level)
+    design = match_design(data[0], fit.layout, type(model).__name__)
+    if design.block.sparse is not None:
+        design = learn_design(data[0])[1]  # Fitting stores some sparse columns densely.
+    problem = model._problem(design, *data[1:])
     # Class weights are never counts of rows, even if they are whole numbers.
     counts = counts if getattr(model, "class_weight", None) is None else False
-    problem, parameters = _with_reference_levels(problem, problem.from_user(coef, intercept))
-    start = Stop(np.arange(coef.shape[1]), parameters, problem.loss).as_result(problem)
+    try:
+        fit = _with_errors(model, problem, fit.reordered(design.order), robust, counts)
+    except CellError as error:
+        raise design.named(error, fit.layout) from None
+    as_given = None if design.order is None else np.argsort(design.order)
+    return Summary(model, fit.reordered(as_given), level)
+
+
+def _with_errors(
+    model: LinearModel, problem: Problem, fit: _Fit, robust: bool, counts: bool | None
+) -> _Fit:
+    """The fit polished and with its covariance, or as it is and with the reason it has none."""
+    saw_part = model.early_stopping or model.validation_fraction or model._stream is not None
+    if withheld := against_problem(problem) or (_NOT_ALL_AT_ONCE if saw_part else None):
+        return replace(fit, found=withheld)
+    is_same_weight = np.isclose(problem.rows.total_weight, model._fitted_weight, 1e-9, 0)
+    if problem.loss.n_scores != len(fit.coef) or not is_same_weight:
+        raise _other_data()
+    parameters = problem.from_user(fit.coef, fit.intercept)
+    problem, parameters = _with_reference_levels(problem, parameters)
+    start = Stop(np.arange(fit.coef.shape[1]), parameters, problem.loss).as_result(problem)
     optimum = solve(problem, Descent(), start if model.converged_ else None, polish=True)
     least = problem.at(problem.from_user(optimum.coef, optimum.intercept))
     if is_negligible(problem, least, problem.at(parameters).value - least.value):
@@ -223,9 +242,9 @@ def summarise(
         raise _other_data()
     else:
         found = against_result(optimum) or UNFINISHED
-    if isinstance(found, Covariance):
-        fit = replace(fit, coef=optimum.coef, intercept=optimum.intercept)
-    return Summary(model, design, replace(fit, found=found), level)
+    if isinstance(found, Withheld):
+        return replace(fit, found=found)
+    return replace(fit, coef=optimum.coef, intercept=optimum.intercept, found=found)
 
 
 def _other_data() -> DataError:

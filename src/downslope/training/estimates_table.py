@@ -22,8 +22,12 @@ def estimates_table(
     share = f"{100 * level:g}%"
     rows = [["", "coefficient", "std. error", "p-value", f"{share} from", "to"]]
     for label, j in zip(labels, shown, strict=True):
-        value, error, _, p_value, lower, upper = (float(part[score, j]) for part in estimates)
-        cells = [number(error, 4), _p_value(p_value), number(lower, 4), number(upper, 4)]
+        value, error, statistic, p_value, lower, upper = (
+            float(part[score, j]) for part in estimates
+        )
+        # A narrow interval needs more digits for its ends to differ.
+        digits = 2 + int(math.log10(abs(statistic))) if 1e3 < abs(statistic) < 1e9 else 4
+        cells = [number(error, 4), _p_value(p_value), number(lower, digits), number(upper, digits)]
         rows.append([label, number(value), *(["n/a"] * 4 if math.isnan(error) else cells)])
     return table(rows)
 
