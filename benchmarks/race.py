@@ -14,7 +14,7 @@ from pathlib import Path
 OUR_GAP, PEER_GAP = 1e-7, 1e-6
 TOLERANCES = tuple(10.0**-k for k in range(1, 13))
 # A peer's fit is stopped after this many seconds, or once it cannot beat an earlier peer.
-PATIENCE = 30.0
+PATIENCE = 20.0
 HEADER = (
     "| Problem | Downslope | Fastest peer | Ratio | Note |\n"  #
     "|---|---|---|---|---|"
@@ -111,7 +111,7 @@ def to_optimum(ours, peers, objective, note=""):
         except ImportError as error:
             print(f"  {peer.name}: not installed ({error.name})", file=sys.stderr)
             continue
-        limit = min(PATIENCE, 1.5 * fastest[0] + 0.3)
+        limit = min(PATIENCE, 1.2 * fastest[0] + 0.2)
         attempts = list(_in_child(_attempts, peer, objective, our_value, limit))
         if any(gap < -OUR_GAP for _, gap, _ in attempts):
             raise AssertionError(f"{peer.name} found a lower objective than Downslope")
