@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral, Real
 from typing import Any, NoReturn
 
@@ -69,7 +70,7 @@ class Descent:
         if not isinstance(self.init, str):
             object.__setattr__(self, "init", _flattened(self.init))
 
-    @property
+    @cached_property
     def method(self) -> str:
         """The solver that will run."""
         if self.solver != "auto":

@@ -109,7 +109,7 @@ class Loop:
         while status is None:
             spot, status = self._advance(spot)
             progress.report(state.epoch, spot.loss, self._end)
-        state.last_loss = spot.value
+        state.last_loss = spot.loss
         if self._automatic or not (status is Status.DIVERGED or self._looks_unstable(spot, status)):
             return status, spot, None
         stable_rate = self.method.stable_rate(origin)
@@ -137,7 +137,7 @@ class Loop:
         if self._automatic and not after.value <= before + ROUNDING * abs(before):
             self._back_off()
             after = spot if ran == 1 else terrain.at(state.previous, state.scale)
-        elif not after.value <= ceiling:
+        elif not (self._automatic or after.value <= ceiling):
             return after, Status.DIVERGED
         else:
             state.setbacks = 0

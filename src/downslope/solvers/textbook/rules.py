@@ -83,10 +83,10 @@ def _built_up(kept: float, step: int) -> float:
 
 @inner
 def move(
-    kind: int, rule: Any, rate: float, warmth: Any, walker: Any, j: Any, g: float, l1: float
+    kind: int, rule: Any, rate: float, warmth: Any, walker: Any, j: Any, g: float, shrinks: bool
 ) -> None:
-    """Move parameter j."""
-    beta, rho = rule.momentum, rule.smoothing
+    """Move parameter j. Unless it `shrinks`, it has no L1 penalty and no bound."""
+    beta, rho, l1 = rule.momentum, rule.smoothing, walker[L1, j]
     direction = g
     if kind == MOMENTUM or kind == NESTEROV:  # noqa: SIM109
         walker[VELOCITY, j] = v = beta * walker[VELOCITY, j] + g
@@ -100,9 +100,8 @@ def move(
             walker[VELOCITY, j] = v = beta * walker[VELOCITY, j] + (1 - beta) * g
             direction = v * (1 / warmth[0])
         rate /= math.sqrt(s * (1 / warmth[1])) + EPSILON
-    walker[POSITION, j] = shrink(
-        walker[POSITION, j] - rate * direction, rate * l1, walker[LOWEST, j]
-    )
+    moved = walker[POSITION, j] - rate * direction
+    walker[POSITION, j] = shrink(moved, rate * l1, walker[LOWEST, j]) if shrinks else moved
 
 
 @inner
@@ -113,27 +112,11 @@ def shrink(value: float, by: float, lowest: float) -> float:
     return lowest if value < lowest else value
 
 
-@inner
-def move_range(
-    rule: Any, rate: float, step: int, walker: Any, gradient: Any, first: int, count: int
-) -> None:
-    """Move `count` parameters. Naming the commonest rules lets their loops be vectorised."""
-    warmth = warm_up(rule, step)
-    places = range(np.uint64(first), np.uint64(first + count))
-    if rule.kind == PLAIN:
-        for j in places:
-            move(PLAIN, rule, rate, warmth, walker, j, gradient[j], walker[L1, j])
-    elif rule.kind == ADAM:
-        for j in places:
-            move(ADAM, rule, rate, warmth, walker, j, gradient[j], walker[L1, j])
-    else:
-        for j in places:
-            move(rule.kind, rule, rate, warmth, walker, j, gradient[j], walker[L1, j])
-
-
 @kernel
 def take_step(rule: Any, rate: float, step: int, walker: Any, gradient: Any) -> None:
-    move_range(rule, rate, step, walker, gradient, 0, len(gradient))
+    warmth = warm_up(rule, step)
+    for j in range(len(gradient)):
+        move(rule.kind, rule, rate, warmth, walker, j, gradient[j], True)
 
 
 @kernel

@@ -40,8 +40,15 @@ def scheduled(descent: Descent, first: int, count: int, run_length: int) -> Floa
     return np.asarray(rates * (1 + np.cos(np.pi * (time % 1))) / 2)
 
 
-def _asked(rate_at: Callable[[int], float], epoch: int) -> float:
-    rate = rate_at(epoch)
+def rate_at(descent: Descent, epoch: int, run_length: int) -> float:
+    rate = descent.learning_rate
+    if callable(rate) or descent.schedule != "constant":
+        return float(scheduled(descent, epoch, 1, run_length)[0])
+    return 1.0 if isinstance(rate, str) else float(rate)
+
+
+def _asked(function: Callable[[int], float], epoch: int) -> float:
+    rate = function(epoch)
     if not (isinstance(rate, Real) and 0 <= rate < math.inf):
         raise OptionError(
             f"learning_rate must return a finite number, 0 or more, but gave {rate!r} "

@@ -33,8 +33,8 @@ def after_skipping(
             position -= _decayed_count(on_this_side, decay) * first_move
             count -= on_this_side
         moved = shrink(position - decay * position - rate * steady, rate * l1, lowest)
-        if moved == position:
-            break
+        if moved == position or not math.isfinite(moved):
+            return moved
         position, count = moved, count - 1
     return position
 

@@ -66,9 +66,10 @@ def resumed(surface: Surface, descent: Descent, start: Result | None) -> State |
         return None
     if replace(state.descent, max_iter=descent.max_iter, tol=descent.tol) != descent:
         return None
-    if surface.at(state.walker[POSITION], state.scale).value != state.last_loss:
+    if surface.at(state.walker[POSITION], state.scale).loss != state.last_loss:
         return None
-    return replace(deepcopy(replace(state, descent=descent)), descent=descent)
+    # The options may hold a function of the user's, which is not ours to copy.
+    return deepcopy(replace(state, descent=descent), {id(descent): descent})
 
 
 def first_state(surface: Surface, descent: Descent, start: Result | None) -> State:

@@ -24,7 +24,7 @@ from downslope.objective.formulas import (
     squared,
 )
 from downslope.objective.loss import Floats
-from downslope.rows.scan import BEGIN, END, OFFSET, ROW, TARGET, WEIGHT
+from downslope.rows.scan import BEGIN, END, OFFSET, ROW, TARGET, WEIGHT, aligned_zeros, dense_row
 from downslope.solvers.textbook.rules import (
     ADAGRAD,
     ADAM,
@@ -87,10 +87,10 @@ class Workspace(NamedTuple):
     stiffness: Floats
 
     @classmethod
-    def of(cls, walker: Floats, n_scores: int, steps: int) -> Workspace:
-        extended = np.zeros((SUM + 1, walker.shape[1]))
-        extended[: len(walker)] = walker
-        width = walker.shape[1] // n_scores
+    def of(cls, walker: Floats, n_scores: int, steps: int, padding: int = 0) -> Workspace:
+        extended = aligned_zeros(SUM + 1, walker.shape[1] + padding)
+        extended[: len(walker), : walker.shape[1]] = walker
+        width = extended.shape[1] // n_scores
         return cls(
             extended,
             np.array((steps, 0, 0)),
@@ -128,6 +128,36 @@ def step_through(
 
 
 @kernel
+def step_through_dense(
+    load: Any, first: int, last: int, loss: Any, rule: Any, pace: Any, work: Any, shrinks: bool
+) -> None:
+    """The same for one score a row and no scattered entries, where it is three times as fast."""
+    walker, clock, width = work.walker, work.clock, load.dense.shape[1]
+    position, anchor, total = walker[POSITION], walker[ANCHOR], walker[SUM]
+    steps_at_once = pace.batch_size == 1 and rule.kind == PLAIN and not shrinks
+    for i in range(np.uint64(first), np.uint64(last)):
+        place, score, anchor_score, length = dense_row(load, i, position, anchor)
+        row, target = load.dense[place], load.facts[TARGET, i]
+        _, slope, curvature = derivatives(loss, target, score + load.facts[OFFSET, i])
+        if pace.mode == ANCHORED:
+            _, there, curvature = derivatives(loss, target, anchor_score + load.facts[OFFSET, i])
+            slope -= there
+        row_facts = length, curvature, slope * slope, (score - anchor_score) ** 2
+        slope *= _weight(load, i, row_facts, loss, pace, work)
+        if steps_at_once:
+            for j in range(width):
+                gradient = slope * row[j] + walker[STEADY, j] + walker[L2, j] * position[j]
+                move(PLAIN, rule, pace.rate, (1.0, 1.0), walker, j, gradient, False)
+            clock[STEPS] += 1
+            continue
+        for j in range(width):
+            total[j] += slope * row[j]
+        clock[PENDING] += 1
+        if clock[PENDING] == pace.batch_size:
+            _step(width, rule, pace.rate, work)
+
+
+@kernel
 def settle(n_dense: int, rule: Any, rate: float, work: Any, close_batch: bool) -> None:
     """Bring every parameter up to date, as is needed before the rate changes."""
     if close_batch and work.clock[PENDING]:
@@ -160,7 +190,7 @@ def _score(load: Any, i: Any, anchored: bool, work: Any) -> float:
 @inner
 def _set_slopes(load: Any, i: Any, length: float, loss: Any, pace: Any, work: Any) -> None:
     """Leave in θ's slopes what the row is to be multiplied by."""
-    here, there, row = work.scores[0], work.scores[1], load.indices[ROW, i]
+    here, there = work.scores[0], work.scores[1]
     distance = curvature = size = 0.0
     for k in range(loss.n_scores):
         distance += (here[SCORES, k, 0] - there[SCORES, k, 0]) ** 2
@@ -169,7 +199,16 @@ def _set_slopes(load: Any, i: Any, length: float, loss: Any, pace: Any, work: An
     for k in range(loss.n_scores):
         here[SLOPES, k, 0] -= there[SLOPES, k, 0] if pace.mode == ANCHORED else 0.0
         size += here[SLOPES, k, 0] ** 2
-    weight = load.facts[WEIGHT, i]
+    weight = _weight(load, i, (length, curvature, size, distance), loss, pace, work)
+    for k in range(loss.n_scores):
+        here[SLOPES, k, 0] *= weight
+
+
+@inner
+def _weight(load: Any, i: Any, row_facts: Any, loss: Any, pace: Any, work: Any) -> float:
+    """The weight of this visit, less whatever the mode's guard takes off."""
+    length, curvature, size, distance = row_facts  # The last two: slope² and (score − anchor's)².
+    weight, row = load.facts[WEIGHT, i], load.indices[ROW, i]
     if len(work.stiffness):
         work.stiffness[row] = weight * curvature * length
     weight *= pace.per_weight / work.visits[row] if len(work.visits) else pace.per_weight
@@ -179,8 +218,7 @@ def _set_slopes(load: Any, i: Any, length: float, loss: Any, pace: Any, work: An
         weight *= _MOST_CORRECTION * math.sqrt(distance / size) / reach
     elif pace.mode == GUARDED:
         weight /= max(1.0, reach * _bend(loss, curvature, size))
-    for k in range(loss.n_scores):
-        here[SLOPES, k, 0] *= weight
+    return float(weight)
 
 
 @inner
@@ -240,7 +278,7 @@ def _move(kind: int, how: Any, walker: Any, j: Any) -> None:
     rule, rate, warmth, per_row = how
     gradient = per_row * walker[SUM, j] + walker[STEADY, j] + walker[L2, j] * walker[POSITION, j]
     walker[SUM, j] = 0.0
-    move(kind, rule, rate, warmth, walker, j, gradient, walker[L1, j])
+    move(kind, rule, rate, warmth, walker, j, gradient, True)
 
 
 @inner

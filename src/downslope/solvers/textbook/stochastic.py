@@ -19,7 +19,7 @@ from dataclasses import replace
 import numpy as np
 
 from downslope.objective.loss import Floats
-from downslope.rows.scan import Scan, Slots
+from downslope.rows.scan import LINE, Scan, Slots
 from downslope.rows.select import Indices
 from downslope.solvers import progress
 from downslope.solvers.textbook.coordinates import Coordinates
@@ -38,6 +38,7 @@ from downslope.solvers.textbook.steps import (
     Workspace,
     settle,
     step_through,
+    step_through_dense,
 )
 from downslope.solvers.textbook.surface import Surface
 from downslope.solvers.textbook.terrain import Spot
@@ -55,9 +56,13 @@ class Stochastic(Method):
         super().__init__(surface, rule)
         self.surface, rows = surface, surface.problem.rows
         slots, order = arrange(surface.coordinates, rows.n_numbers)
-        self._n_dense = len(slots.blank)
         self._order = (np.arange(surface.problem.shape[0])[:, None] * len(order) + order).ravel()
-        self._scan = Scan(rows, slots)
+        self._is_dense = len(slots.blank) == len(self._order)
+        # Idle slots that fill the last cache line let every loop run in whole vectors.
+        self._padding = -len(order) % LINE if self._is_dense and len(order) > 4 * LINE else 0
+        slots = slots._replace(blank=np.append(slots.blank, np.zeros(self._padding)))
+        self._n_dense = len(slots.blank)
+        self._scan = Scan(rows, slots, by_dense_row=self._is_dense)
         self.batch_size = min(batch_size, self._scan.n_rows)
         self.growth, self.most_trust = 1.15, 1e30 if rule.is_adaptive else 1.0
 
@@ -66,6 +71,10 @@ class Stochastic(Method):
             self._visit_rows(state, self._workspace(state), AS_WRITTEN, rate)
             return
         work = self._workspace(state, spot)
+        if state.epoch and self.surface.is_quadratic:
+            # No row's stiffness has changed since the first epoch.
+            self._visit_rows(state, work._replace(stiffness=np.empty(0)), ANCHORED, rate)
+            return
         self._visit_rows(state, work, ANCHORED, rate)
         stiffness = self._split_stiff_rows(state, work.stiffness)
         if not self.rule.is_adaptive:
@@ -119,8 +128,10 @@ class Stochastic(Method):
 
     def _workspace(self, state: State, anchor: Spot | None = None) -> Workspace:
         n_rows, order = self.surface.problem.rows.n_rows, self._order
-        work = Workspace.of(state.walker[:, order], self.surface.problem.shape[0], state.steps)
-        walker = work.walker
+        work = Workspace.of(
+            state.walker[:, order], self.surface.problem.shape[0], state.steps, self._padding
+        )
+        walker = work.walker[:, : len(order)]
         walker[L2] = self.surface.l2[order]
         if anchor is None:
             return work
@@ -140,18 +151,22 @@ class Stochastic(Method):
         per_weight = n_visits / problem.rows.total_weight
         rng = np.random.default_rng([descent.random_state, state.epoch])
         loads = self._scan.loads(rng if descent.shuffle else None, extra)
+        shrinks = not problem.penalty.is_smooth
         load, first, done = next(loads), 0, 0
         for end, share in _STAGES if mode == ANCHORED else _ONE_STAGE:
             pace = Pace(mode, rate * share, self.batch_size, per_weight, rate * share * gain)
             while (to_go := math.ceil(end * n_visits) - done) > 0:
-                if first == len(load.dense):
+                if first == load.n_rows:
                     load, first = next(loads), 0
                     progress.report_still_going()
-                last = min(len(load.dense), first + to_go)
-                step_through(load, first, last, loss, rule, pace, work)
+                last = min(load.n_rows, first + to_go)
+                if self._is_dense:
+                    step_through_dense(load, first, last, loss, rule, pace, work, shrinks)
+                else:
+                    step_through(load, first, last, loss, rule, pace, work)
                 first, done = last, done + last - first
             settle(self._n_dense, rule, pace.rate, work, end == 1.0)
-        state.walker[:, self._order] = work.walker[: len(state.walker)]
+        state.walker[:, self._order] = work.walker[: len(state.walker), : len(self._order)]
         state.steps = int(work.clock[STEPS])
 
 

@@ -19,7 +19,7 @@ from downslope.solvers.problem import Problem
 from downslope.solvers.textbook import stream_steps as steps
 from downslope.solvers.textbook.coordinates import Coordinates
 from downslope.solvers.textbook.rules import LOWEST, Rule, new_walker
-from downslope.solvers.textbook.schedules import scheduled
+from downslope.solvers.textbook.schedules import rate_at
 from downslope.solvers.textbook.start import given_start, random_start, typical_curvature
 from downslope.solvers.textbook.steps import Workspace
 from downslope.solvers.textbook.stochastic import arrange
@@ -102,7 +102,7 @@ class Stream:
 
         If it raises, the stream is as it was.
         """
-        rate = float(scheduled(descent, self.n_batches, 1, descent.max_iter or 1000)[0])
+        rate = rate_at(descent, self.n_batches, descent.max_iter or 1000)
         size = block.n_rows if descent.method == "batch" else descent.rows_per_step
         how = descent.learning_rate == "auto", rate, size, l1, l2, self.curvature
         scaling = bool(descent.scale), bool(self.slots.blank[-1])

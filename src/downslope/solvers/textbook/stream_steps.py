@@ -52,7 +52,7 @@ def learn_load(load: Any, loss: Any, rule: Any, how: Any, work: Any, memory: Any
     (n_rows, n_dense), width, first = load.dense.shape, len(work.seen), 0
     while first < n_rows:
         # A piece costs as much as all the columns, which a few sparse rows cannot repay.
-        longest = _LONGEST_PIECE if width == n_dense else n_rows
+        longest = max(_LONGEST_PIECE, 4 * width * n_rows // (load.dense.size + len(load.values)))
         last = min(n_rows, first + min(longest, 1 + int(totals[OWN_ROWS]) // 4))
         if not math.isfinite(_add_moments(load, first, last, memory)):
             return False

@@ -1,0 +1,46 @@
+import io
+import signal
+import sys
+import threading
+
+import pytest
+
+import downslope as ds
+from downslope.solvers import progress
+from tests.solvers.textbook.helpers import SOLVERS, line
+
+
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
+
+
+def shown(monkeypatch, stream, quiet_seconds, **options):
+    monkeypatch.setattr(sys, "stderr", stream)
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", quiet_seconds)
+    ds.Lasso(0.1, **options).fit(*line())
+    return stream.getvalue()
+
+
+def test_a_bar_shows_for_a_long_fit_on_a_terminal(monkeypatch):
+    assert "epoch 7 of 7" in shown(monkeypatch, Terminal(), 0, solver="sgd", max_iter=7, tol=None)
+    assert "Training: epoch" in shown(monkeypatch, Terminal(), 0)
+
+
+def test_it_is_silent_when_piped_or_quick(monkeypatch):
+    assert not shown(monkeypatch, io.StringIO(), 0, solver="sgd")
+    assert not shown(monkeypatch, Terminal(), 1e9, solver="sgd")
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_an_interrupt_ends_a_compiled_run(solver):
+    if threading.current_thread() is not threading.main_thread():
+        pytest.skip("signals reach only the main thread")
+    X, y = line(5000)
+    model = ds.LinearRegression(solver=solver, tol=None, max_iter=1).fit(X, y)
+    before = model.coef_
+    with pytest.raises(KeyboardInterrupt):
+        threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
+        model.set_params(max_iter=10**12).fit(X, y)
+    assert model.coef_ is before
