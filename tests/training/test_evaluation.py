@@ -116,7 +116,7 @@ def test_a_learning_curve_ends_at_the_model():
 
 
 def test_the_sample_of_predictions_is_bounded_and_true():
-    table = healthy(30_000)
+    table = healthy(200_000)
     model = train(table, "y")
     sample = model.run.sample
     assert len(sample.rows) == pytest.approx(SAMPLED_PREDICTIONS, rel=0.1)

@@ -52,7 +52,7 @@ def parse(argv: Sequence[str] | None) -> tuple[str, dict[str, Any]]:
     parser = _Parser(prog="downslope", description="Train linear models on tables.")
     parser.add_argument("--version", action="version", version=f"downslope {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
-    for declare in (_fit, _predict, _evaluate):
+    for declare in (_fit, _predict, _evaluate, _explore):
         summary = inspect.getdoc(declare)
         declare(commands.add_parser(declare.__name__[1:], help=summary, description=summary))
     found, unknown = parser.parse_known_args(argv)
@@ -67,9 +67,10 @@ def parse(argv: Sequence[str] | None) -> tuple[str, dict[str, Any]]:
 
 def _fit(parser: ArgumentParser) -> None:
     """Train a model on a table and show how good it is."""
-    parser.usage = "%(prog)s DATA --target COLUMN [--model FILE] [options]"
+    parser.usage = "%(prog)s DATA --target COLUMN [--model FILE] [--report FILE] [options]"
     parser.add_argument("data", metavar="DATA", nargs="+", help=_DATA)
     parser.add_argument("--model", type=Path, metavar="FILE", help="Save the model here.")
+    parser.add_argument("--report", type=Path, metavar="FILE", help="Write an HTML report here.")
     _add_json(parser)
     for name, record in Options.records().items():
         # One seed serves the splits and the descent.
@@ -96,6 +97,16 @@ def _evaluate(parser: ArgumentParser) -> None:
     """Score a saved model on a table that has the target."""
     _add_model_and_data(parser)
     _add_json(parser)
+
+
+def _explore(parser: ArgumentParser) -> None:
+    """Write an interactive page that shows gradient descent fitting a line."""
+    parser.usage = "%(prog)s [DATA --target COLUMN --feature COLUMN] --output FILE [options]"
+    parser.add_argument("data", metavar="DATA", nargs="*", help=f"{_DATA}; or built-in houses")
+    parser.add_argument("--target", metavar="COLUMN", help="The number column to predict.")
+    parser.add_argument("--feature", metavar="COLUMN", help="The one to predict it from.")
+    parser.add_argument("--output", type=Path, metavar="FILE", required=True, help="The HTML page.")
+    _add_record(parser, _TITLES["reading"], ReadOptions, without=["categorical"])
 
 
 def _add_model_and_data(parser: ArgumentParser) -> None:

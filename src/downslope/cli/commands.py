@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from downslope.cli.csv_output import write_csv
+from downslope.cli.explore import explore as explore
 from downslope.cli.terminal import tell
-from downslope.errors import ConvergenceWarning
+from downslope.errors import ConvergenceWarning, DivergenceError, OptionError
 from downslope.tables import source_paths
 from downslope.training.files import check_destination, replacing
 from downslope.training.model import Model, load
@@ -21,11 +22,27 @@ from downslope.training.summary import describe_evaluation
 _FEATURES_SHOWN = 40
 
 
-def fit(data: list[str], model: Path | None = None, as_json: bool = False, **keywords: Any) -> None:
+def fit(
+    data: list[str],
+    model: Path | None = None,
+    report: Path | None = None,
+    as_json: bool = False,
+    **keywords: Any,
+) -> None:
     source, options = _source(data), Options.of(keywords)
-    if model is not None:
-        check_destination(model, input_paths(source, options))
-    predictor, training, run = run_training(source, options)
+    for path in filter(None, (model, report)):
+        check_destination(path, input_paths(source, options))
+    if model and report and model.resolve() == report.resolve():
+        raise OptionError(f"--model and --report both name {report}. Give each its own file.")
+    try:
+        predictor, training, run = run_training(source, options)
+    except DivergenceError as error:
+        if report is not None:
+            from downslope.report.document import write_divergence
+
+            write_divergence(error, data, options, report)
+            tell(f"Wrote a report on what went wrong to {str(report)!r}.")
+        raise
     fitted = Model(predictor, training, run)
     if model is not None:
         fitted.save(model)
@@ -35,6 +52,10 @@ def fit(data: list[str], model: Path | None = None, as_json: bool = False, **key
             tell(str(concern), "warning")
     if model is not None and not as_json:
         print(f"\nSaved the model to {str(model)!r}.")
+    if report is not None:
+        fitted.report(report)
+        if not as_json:
+            print("\n" * (model is None) + f"Wrote the report to {str(report)!r}.")
 
 
 def predict(model: Path, data: list[str], output: Path | None = None, **keywords: Any) -> None:

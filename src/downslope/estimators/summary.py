@@ -27,7 +27,7 @@ from downslope.solvers.inference.validity import (
 from downslope.solvers.options import Descent
 from downslope.solvers.paths.path import Stop
 from downslope.solvers.problem import Problem
-from downslope.training.estimates_table import INTERCEPT, describe_errors, estimates_table
+from downslope.training.estimates_table import INTERCEPT, describe_errors, estimates_rows
 from downslope.training.text import bullets, number, paragraphs, table
 
 if TYPE_CHECKING:
@@ -158,7 +158,7 @@ class Summary:
         names = self.names[:_MOST_LINES]
         if not self.withheld:
             shown = self._shown[:_MOST_LINES]
-            return estimates_table(names, shown, self._estimates, self.level, score)
+            return table(estimates_rows(names, shown, self._estimates, self.level, score))
         values = map(number, np.atleast_2d(self.coef)[score])
         return table([["", "coefficient"], *map(list, zip(names, values, strict=False))])
 

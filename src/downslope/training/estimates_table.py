@@ -8,17 +8,17 @@ from collections.abc import Sequence
 from downslope.objective.formulas import POISSON
 from downslope.objective.loss import Loss
 from downslope.solvers.inference import Covariance, Estimates, Withheld
-from downslope.training.text import number, table
+from downslope.training.text import number
 
 INTERCEPT = -1
 _OVERDISPERSED = 1.5
 _WEIGHTS = {"counts": "counts of identical rows", "precisions": "relative, not as counts of rows"}
 
 
-def estimates_table(
+def estimates_rows(
     labels: Sequence[str], shown: Sequence[int], estimates: Estimates, level: float, score: int = 0
-) -> list[str]:
-    """One line for each column in `shown`, under its label. One may be `INTERCEPT`."""
+) -> list[list[str]]:
+    """One row for each column in `shown`, under its label. One may be `INTERCEPT`."""
     share = f"{100 * level:g}%"
     rows = [["", "coefficient", "std. error", "p-value", f"{share} from", "to"]]
     for label, j in zip(labels, shown, strict=True):
@@ -29,7 +29,7 @@ def estimates_table(
         digits = 2 + int(math.log10(abs(statistic))) if 1e3 < abs(statistic) < 1e9 else 4
         cells = [number(error, 4), _p_value(p_value), number(lower, digits), number(upper, digits)]
         rows.append([label, number(value), *(["n/a"] * 4 if math.isnan(error) else cells)])
-    return table(rows)
+    return rows
 
 
 def describe_errors(found: Covariance | Withheld, loss: Loss, ask_for_robust: str) -> list[str]:

@@ -19,7 +19,8 @@ from downslope.training.record import CurvePoint, Evaluation, PredictedRows
 from downslope.training.scores import Scores
 from downslope.training.splits import Fold, Splitter, uniform
 
-SAMPLED_PREDICTIONS = 2_000
+# Enough to draw a ROC curve or calibration by where events are rare.
+SAMPLED_PREDICTIONS = 20_000
 _CURVE_SHARES = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 3 / 4, 1)
 _FEWEST_CURVE_ROWS = 5
 
@@ -88,11 +89,11 @@ def learning_curve(dataset: Dataset, split: Fold) -> tuple[CurvePoint, ...]:
 def sample_predictions(
     predictor: Predictor, chosen: Iterable[tuple[Piece, Mask]], n_rows: int
 ) -> PredictedRows:
-    """About SAMPLED_PREDICTIONS of the `n_rows` chosen rows."""
-    parts = []
+    """About SAMPLED_PREDICTIONS of the `n_rows` chosen rows; fewer where classes are many."""
+    parts, most = [], SAMPLED_PREDICTIONS // min(10, 1 + len(predictor.coef) // 20)
     for piece, inside in chosen:
         rows = np.flatnonzero(inside)
-        rows = rows[uniform(piece.rows.start + rows) * n_rows < SAMPLED_PREDICTIONS]
+        rows = rows[uniform(piece.rows.start + rows) * n_rows < most]
         values = predictor.values(predictor.scores(piece.block)[rows])
         if predictor.outcome.classes:
             values = predictor.outcome.loss.mean(values)

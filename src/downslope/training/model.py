@@ -193,6 +193,17 @@ class Model:
         check_destination(Path(path), self.run.inputs if self.run else ())
         write_model(Path(path), self.predictor, self.training)
 
+    def report(self, path: str | PathLike[str]) -> None:
+        """Write one self-contained HTML page. An earlier file is replaced whole or not at all."""
+        from downslope.report.document import write_report
+
+        write_report(self, Path(path))
+
+    def _repr_html_(self) -> str:
+        from downslope.report.notebook import notebook_view
+
+        return notebook_view(self)
+
     def _by_class(self, values: Sequence[Any]) -> Any:
         if len(values) == 1:
             return values[0]

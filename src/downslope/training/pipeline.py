@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,7 @@ from downslope.training.evaluation import (
     reading_notes,
     sample_predictions,
 )
+from downslope.training.examples import take_examples
 from downslope.training.fitting import Fit, fit
 from downslope.training.leaks import find_leak
 from downslope.training.options import Options
@@ -58,6 +60,8 @@ def run_training(
     notes += [*_split_notes(dataset, test), *encoder.notes]
     # All that needs the table comes first, so that the last fit can free it.
     leak, asked, pool = find_leak(dataset, encoder, train), options.validation, train | validation
+    read = [column.name for column in (*encoder.columns, *dataset.outcome.columns)]
+    examples = take_examples(dataset.table, read, train)
     with ProgressBar():
         folds = cross_validate(dataset, pool, asked.cv) if asked.cv else ()
         curve = learning_curve(dataset, Fold(pool, test)) if asked.learning_curve else ()
@@ -65,8 +69,19 @@ def run_training(
     tested = _test(dataset, fitted, test)
     training = _account(dataset, fitted, validation, tested, folds, notes)
     training = replace(training, findings=diagnose(dataset, fitted, training, leak))
-    result, concerns, penalty_curve = fitted.result, tuple(fitted.concerns), fitted.penalty.curve
-    run = Run(options, inputs, result, concerns, tested.sample, penalty_curve, folds, curve)
+    run = Run(
+        options,
+        inputs,
+        named_files(source),
+        fitted.result,
+        tuple(fitted.concerns),
+        tested.sample,
+        examples,
+        fitted.design.class_weights,
+        fitted.penalty.curve,
+        folds,
+        curve,
+    )
     return fitted.predictor, training, run
 
 
@@ -102,6 +117,12 @@ def input_paths(source: object, options: Options) -> tuple[Path, ...]:
     """The files that a run will read."""
     sources = [source] if options.validation.test is None else [source, options.validation.test]
     return tuple(path.absolute() for each in sources for path in source_paths(each))
+
+
+def named_files(source: object) -> tuple[str, ...]:
+    """A source's paths and globs as they were given."""
+    items = source if isinstance(source, list | tuple) else [source]
+    return tuple(str(item) for item in items if isinstance(item, str | PathLike))
 
 
 def _check_solver(options: Options, loss: Loss) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from downslope.objective.loss import Floats
 from downslope.solvers.result import Result
+from downslope.tables import Chunk
 from downslope.tables.records import require
 from downslope.training.options import Options
 from downslope.training.scores import Scores
@@ -134,16 +135,22 @@ class Run:
 
     Attributes:
         inputs: The files that were read.
+        source: The table's files as they were named; empty for a data frame.
         result: What the solver returned, with its history.
         concerns: Its warnings, which are also among the findings.
+        examples: A bounded sample of the training rows, as the table held them.
+        class_weights: What each class's rows were multiplied by in the loss, if anything.
         folds: The scores of each fold of `--cv`.
     """
 
     options: Options
     inputs: tuple[Path, ...]
+    source: tuple[str, ...]
     result: Result
     concerns: tuple[Warning, ...]
     sample: PredictedRows
+    examples: Chunk
+    class_weights: Floats | None = None
     penalty_curve: PenaltyCurve | None = None
     folds: tuple[Scores, ...] = ()
     learning_curve: tuple[CurvePoint, ...] = ()
