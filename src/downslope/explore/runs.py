@@ -1,0 +1,109 @@
+"""Runs of the textbook solvers, recorded closely enough to write out one step of each epoch."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from downslope.objective.loss import Floats, Loss
+from downslope.objective.penalty import Penalty
+from downslope.rows import Block, Rows
+from downslope.rows.scan import ROW, Scan
+from downslope.rows.select import Indices
+from downslope.solvers import Descent, Problem, Status, Watch
+from downslope.solvers.textbook.fit import method_for
+from downslope.solvers.textbook.loop import Goal, Loop
+from downslope.solvers.textbook.rules import POSITION, Rule, take_step
+from downslope.solvers.textbook.start import first_state, surface_of
+from downslope.solvers.textbook.state import Logbook
+from downslope.solvers.textbook.stochastic import arrange
+from downslope.solvers.textbook.surface import Surface
+
+N_EPOCHS = 50
+
+
+class Run(NamedTuple):
+    """Positions are (slope, intercept), in the coordinates that descent moves in.
+
+    Attributes:
+        positions, losses: At the start, and after each epoch.
+        gradients: That of each epoch's first step, over that step's rows.
+        before, after: The walker (position, velocity, squares) on either side of that step.
+    """
+
+    rate: float
+    diverged: bool
+    positions: Floats
+    losses: Floats
+    gradients: Floats
+    before: Floats
+    after: Floats
+
+
+def least_squares(x: Floats, y: Floats) -> Problem:
+    return Problem(Rows([Block(x[:, None].copy(), target=y)], 1), Loss.squared(), Penalty.none(1))
+
+
+@dataclass(frozen=True)
+class Course:
+    """What the runs of one solver, with scaling on or off, have in common.
+
+    Attributes:
+        first_rows: The rows of each epoch's first step.
+        first_surfaces: The loss of those rows alone.
+    """
+
+    surface: Surface
+    descent: Descent
+    first_rows: list[Indices]
+    first_surfaces: list[Surface]
+
+    @classmethod
+    def of(cls, x: Floats, y: Floats, descent: Descent) -> Course:
+        descent = replace(descent, max_iter=N_EPOCHS, tol=None)
+        surface = surface_of(least_squares(x, y), descent)
+        if descent.method == "batch":
+            return cls(surface, descent, [np.arange(len(x))], [surface] * N_EPOCHS)
+        first_rows = [rows[: descent.rows_per_step] for rows in visiting_orders(surface, descent)]
+        shift = surface.problem.shift
+        problems = [replace(least_squares(x[rows], y[rows]), shift=shift) for rows in first_rows]
+        return cls(surface, descent, first_rows, [replace(surface, problem=p) for p in problems])
+
+    def stable_rate(self, optimizer: str) -> float | None:
+        descent = replace(self.descent, optimizer=optimizer, learning_rate=1.0)
+        state = first_state(self.surface, descent, None)
+        return method_for(self.surface, descent).stable_rate(state)
+
+    def run(self, optimizer: str, rate: float) -> Run:
+        descent = replace(self.descent, optimizer=optimizer, learning_rate=rate)
+        surface, rule = self.surface, Rule.of(descent)
+        state, log = first_state(surface, descent, None), Logbook(None, N_EPOCHS)
+        start = surface.at(state.walker[POSITION], 0.0)
+        state.first_loss = start.value
+        # A history keeps positions, but not the velocity and squares that a step also needs.
+        moments = [(state.walker.copy(), state.steps)]
+        watch = Watch(callback=lambda _: moments.append((state.walker.copy(), state.steps)))
+        loop = Loop(method_for(surface, descent), state, log, Goal(), watch, N_EPOCHS)
+        status, end, _ = loop.run(start)
+
+        losses = log.history().loss
+        before = np.array([walker for walker, _ in moments[: len(losses)]])
+        positions = np.vstack((before[:, POSITION], state.walker[POSITION]))
+        gradients, after = np.empty((len(losses), 2)), before.copy()
+        for epoch, walker in enumerate(after):
+            gradients[epoch] = self.first_surfaces[epoch].at(walker[POSITION], 0.0).gradient
+            take_step(rule, rate, moments[epoch][1] + 1, walker, gradients[epoch])
+        losses = np.append(losses, end.loss)
+        return Run(rate, status is Status.DIVERGED, positions, losses, gradients, before, after)
+
+
+def visiting_orders(surface: Surface, descent: Descent) -> Iterator[Indices]:
+    """The order in which each stochastic epoch takes the rows."""
+    slots, _ = arrange(surface.coordinates, 1)
+    scan = Scan(surface.problem.rows, slots, by_dense_row=False)
+    for epoch in range(N_EPOCHS):
+        loads = scan.loads(np.random.default_rng([descent.random_state, epoch]), np.empty(0, int))
+        yield np.concatenate([load.indices[ROW].astype(np.intp) for load in loads])
