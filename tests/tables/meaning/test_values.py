@@ -191,6 +191,7 @@ def test_labels_that_look_missing_can_be_real():
         ("id", [3, 1, 2], True),
         ("PassengerId", range(892, 950), True),
         ("instant", range(1, 101), True),
+        ("PASSENGERID", range(1, 101), True),
         ("ref", [f"u{i}" for i in range(30)], True),
         ("x", range(100), False),
         ("day", range(1, 101), False),

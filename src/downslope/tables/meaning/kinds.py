@@ -27,7 +27,7 @@ _ID_NAME = re.compile(
 _DATE_NAME = re.compile(r"(?i:(^|[^a-z])(date|datum|fecha)(time)?($|[^a-z]))|[a-z]Date")
 _RECENT_SERIALS = (40_000, 48_000)  # 2009 to 2031
 _COUNTER_NAME = re.compile(
-    r"(?i)#|instant|order|column1|(row|record|obs\w*|case|sample|serial|seq\w*|line|sl|s)?"
+    r"(?i)#|.*id|instant|order|column1|(row|record|obs\w*|case|sample|serial|seq\w*|line|sl|s)?"
     r"[ _.]*(n[or]|num|number|names?)?\.?"
 )
 
