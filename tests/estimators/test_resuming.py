@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.base import clone
@@ -113,3 +114,13 @@ def test_validation_rows_may_be_stored_otherwise():
 def test_refusals(model, keywords, message):
     with pytest.raises(ValueError, match=message):
         model.fit(*line(), **keywords)
+
+
+def test_starts_and_callbacks_use_the_order_of_coef():
+    X, y = line()
+    frame = pd.DataFrame({"kind": pd.Categorical(np.where(X[:, 1] > 0, "a", "b")), "x": X[:, 0]})
+    seen = []
+    model = ds.Ridge(init=[1, 2, 3, 4], learning_rate=1e-12, max_iter=1, tol=None)
+    np.testing.assert_allclose(clone(model).partial_fit(frame, y).coef_, [1, 2, 3])
+    model.set_params(callback=seen.append).fit(frame, y)
+    np.testing.assert_allclose([model.coef_, seen[0].coef[0]], [[1, 2, 3]] * 2)

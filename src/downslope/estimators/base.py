@@ -17,9 +17,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from downslope.errors import CellError, DataError, OptionError
 from downslope.estimators.design import Design, Layout, learn_design, match_design
-from downslope.estimators.held_out import DEFAULT_SHARE, check_share, hold_out
 from downslope.estimators.summary import Summary, summarise
 from downslope.estimators.targets import read_numbers, read_weights
+from downslope.estimators.watching import (
+    DEFAULT_SHARE,
+    check_share,
+    hold_out,
+    in_block_order,
+    in_user_order,
+)
 from downslope.objective.loss import Floats, Loss
 from downslope.objective.penalty import Penalty, checked_factors
 from downslope.rows.block import Block
@@ -138,17 +144,18 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         elif self.early_stopping or self.validation_fraction:
             share = self.validation_fraction or DEFAULT_SHARE
             block, validation = hold_out(
-                *problem.rows.blocks, problem.loss, share, descent.random_state
+                problem.rows.blocks[0], problem.loss, share, descent.random_state
             )
             problem = self._penalised(design, block, problem.loss)
-        watch = Watch(validation and Rows([validation], self.n_jobs), self.callback)
+        held_out = None if validation is None else Rows([validation], self.n_jobs)
+        watch = Watch(held_out, in_user_order(self.callback, design))
         if any(watch) and not descent.is_textbook:
             if descent.solver == "normal":
                 raise OptionError("Solver 'normal' has no epochs to watch. Use solver 'batch'.")
             descent = replace(descent, solver="batch")
         start = self._start(problem, design) if self.warm_start else None
         with _naming_cells(layout, design), ProgressBar():
-            result = solve(problem, descent, start, watch=watch)
+            result = solve(problem, in_block_order(descent, design, problem), start, watch=watch)
         self._keep(result, problem, layout, design)
         return self
 
@@ -233,10 +240,10 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         if not hasattr(self, "coef_"):
             return None
         coef, intercept = np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_)
-        if coef.shape != (problem.loss.n_scores, problem.rows.n_columns):
+        if coef.shape != (shape := (problem.loss.n_scores, problem.rows.n_columns)):
             raise DataError(
                 f"warm_start needs data shaped like the last fit's, whose coef_ has shape "
-                f"{coef.shape}, but this calls for {(problem.loss.n_scores, problem.rows.n_columns)}."
+                f"{coef.shape}, but this calls for {shape}."
             )
         coef, last = design.to_block_order(coef), self._result
         if last and np.array_equal(last.coef, coef) and np.array_equal(last.intercept, intercept):
@@ -246,7 +253,7 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
 
     def _keep_layout(self, layout: Layout) -> None:
         self._layout, self.n_features_in_ = layout, layout.n_features
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if layout.names is not None:
             self.feature_names_in_ = np.array(layout.names, dtype=object)
 
@@ -257,7 +264,9 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         self._keep_layout(layout)
         self._fitted_loss, self._fitted_rows = result.loss, problem.rows.n_rows
         self._fitted_weight = problem.rows.total_weight
-        self._result, self._stream = result.state and replace(result, coef=result.coef.copy()), None
+        # `coef_` is the user's to change, and a warm start must be able to tell.
+        self._result = None if result.state is None else replace(result, coef=result.coef.copy())
+        self._stream = None
         self.rate_search_ = result.search
         coef = design.to_user_order(result.coef)
         self.coef_, self.intercept_ = self._shaped(coef, result.intercept, problem.rows.blocks[0])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import fields
 from functools import cache
 from operator import attrgetter, is_
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from scipy import sparse
@@ -13,6 +13,7 @@ from scipy import sparse
 from downslope.errors import CellError, DataError, OptionError
 from downslope.estimators.design import Design, Layout, learn_design, match_design
 from downslope.estimators.targets import read_numbers, read_weights
+from downslope.estimators.watching import in_block_order
 from downslope.objective.loss import Loss
 from downslope.objective.penalty import Penalty, checked_factors
 from downslope.rows.block import Block
@@ -59,7 +60,7 @@ def learn_batch(model: LinearModel, X: Any, y: Any, sample_weight: Any, offset: 
 
 def _descent(model: LinearModel) -> Descent:
     """Checking the options costs more than learning from a row, so it is done when one changes."""
-    options = _option_getter(type(model))(model)
+    options = _option_getter(cast(Any, type(model)))(model)
     checked = model._checked_options
     if checked is None or not all(map(is_, options, checked[0])):
         descent = model._descent()
@@ -105,11 +106,11 @@ def _begin(
         parameters = np.column_stack((coef, np.atleast_1d(model.intercept_)))
         seen = model._fitted_rows, model._fitted_weight
         earlier = Earlier(parameters, model._fitted_loss.scale, *seen)
-    return Stream.begin(problem, descent, earlier)
+    return Stream.begin(problem, in_block_order(descent, design, problem), earlier)
 
 
 def _adopt(model: LinearModel, stream: Stream, layout: Layout) -> None:
     for name in _OF_A_WHOLE_FIT:
-        vars(model).pop(name, None)
+        model.__dict__.pop(name, None)
     model._keep_layout(layout)
     model._stream, model.converged_, model._fitted_weight = stream, False, np.nan

@@ -62,7 +62,7 @@ class Classifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
             raise OptionError("The first call to partial_fit must list all the classes.")
         self._new_classes = known
         super().partial_fit(X, y, sample_weight, offset)
-        self.classes_ = known
+        self.classes_: NDArray[Any] = known
         return self
 
     def _loss(self) -> Loss:
@@ -102,7 +102,7 @@ class Classifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
 
     def _shaped(self, coef: Floats, intercept: Floats, block: Block) -> tuple[Floats, Any]:
         # Set only now, so that a fit that fails leaves the earlier model whole.
-        self.classes_: NDArray[Any] = self._new_classes
+        self.classes_ = self._new_classes
         return coef, intercept
 
     def _weighted_by_class(self, classes: Any, codes: Any, weights: Floats | None) -> Floats:

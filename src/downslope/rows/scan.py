@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from downslope.compiled import inner, kernel
 from downslope.objective.loss import Floats
+from downslope.rows.block import Block
 from downslope.rows.expand import entry_scratch
 from downslope.rows.products import fetch_rows, scattered_entries
 from downslope.rows.select import Indices
@@ -219,7 +220,7 @@ def _load_height(width: int) -> int:
 def load_rows(
     span: Any, top: int, rows: Any, spots: Any, slots: Any, scratch: Any, load: Any, filled: int
 ) -> int:
-    """Put `rows[i]` at `spots[i]` of a load that holds `filled` entries. Say how many it now has."""
+    """Put `rows[i]` at `spots[i]` of a load that holds `filled` entries. Returns the new count."""
     _load_by_row(span.by_row, rows, spots, slots, load.dense)
     _load_by_column(span.by_column, rows, spots, slots, load.dense)
     _load_facts(span, top, rows, spots, load)
@@ -261,7 +262,7 @@ def dense_row(load: Any, i: Any, u: Any, v: Any) -> tuple[int, float, float, flo
 
 
 @inner
-def _dense_row(source: Any, load: Any, i: int, u: Any, v: Any) -> tuple[int, float, float, float]:
+def _dense_row(source: Any, load: Any, i: Any, u: Any, v: Any) -> tuple[int, float, float, float]:
     with_u = with_v = with_itself = 0.0
     if source is None:
         fetch_rows(load.dense, i + _FETCH_AHEAD, 1)
@@ -272,7 +273,8 @@ def _dense_row(source: Any, load: Any, i: int, u: Any, v: Any) -> tuple[int, flo
             with_itself += row[j] * row[j]
         return i, with_u, with_v, with_itself
     numbers, shift, factors = source
-    fetch_rows(numbers, np.int64(load.indices[UPCOMING, i]), 1)
+    upcoming: Any = np.int64(load.indices[UPCOMING, i])
+    fetch_rows(numbers, upcoming, 1)
     row, out, last = numbers[load.indices[ROW, i]], load.dense[0], np.uint64(numbers.shape[1])
     for j in range(len(row)):
         out[j] = value = (row[j] - shift[j]) * factors[j]

@@ -56,7 +56,7 @@ def stepper(optimizer):
 
 
 def by_hand(X, y, rates, batch_size, optimizer="plain", l1=0.0, l2=0.0, lowest=-np.inf):
-    """Least squares from zeros. The parameters, intercept last, before each epoch and at the end."""
+    """Least squares from zeros. The parameters, intercept last, at each epoch's start and end."""
     X, step = np.column_stack((X, np.ones(len(X)))), stepper(optimizer)
     path = [np.zeros(X.shape[1])]
     for rate in rates:

@@ -86,9 +86,11 @@ class CompiledBatch(Batch):
 
 
 # An epoch on five rows takes less time than calling these would.
-_write_parameters, _add_gradient, _write_gradient, _steepness, _take_step = map(
-    inlined, (write_parameters, add_gradient, write_gradient, steepness, take_step)
-)
+_write_parameters = inlined(write_parameters)
+_add_gradient = inlined(add_gradient)
+_write_gradient = inlined(write_gradient)
+_steepness = inlined(steepness)
+_take_step = inlined(take_step)
 
 
 @kernel

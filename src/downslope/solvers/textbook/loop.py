@@ -75,7 +75,7 @@ class Method(ABC):
         """Move the state's walker, which stands at `spot`."""
 
     def advance(self, state: State, spot: Spot, rates: Floats, log: Logbook, bounds: Bounds) -> int:
-        """Run and log an epoch for each rate, or fewer if the loss leaves `bounds`. Say how many."""
+        """Run and log an epoch for each rate, or fewer if the loss leaves `bounds`; count them."""
         position = state.walker[POSITION]
         parameters = position if log.shape is None else self.terrain.in_user_units(position)
         log.add(spot.loss, steepness(state.walker, spot.gradient), rates[0], parameters)

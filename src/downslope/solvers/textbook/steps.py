@@ -3,7 +3,7 @@
     g = 1/|B| · Σ slope_i(θ)·x_i + l2·θ          and then θ moves by the update rule
 
 With an anchor θ̃, at which the gradient μ over all rows is known, slope_i(θ) − slope_i(θ̃) takes
-the slope's place and μ is added. The mean is the same, but the noise fades as both near the optimum.
+the slope's place and μ is added. The mean is the same, but the noise fades near the optimum.
 """
 
 from __future__ import annotations
@@ -34,8 +34,8 @@ from downslope.solvers.textbook.rules import (
     PLAIN,
     POSITION,
     SQUARES,
-    warm_up,
     move,
+    warm_up,
 )
 from downslope.solvers.textbook.skipped import after_skipping
 
@@ -292,7 +292,7 @@ def _touch(slot: Any, rule: Any, rate: float, work: Any) -> None:
 
 
 @inner
-def _catch_up(slot: int, rule: Any, rate: float, work: Any) -> None:
+def _catch_up(slot: Any, rule: Any, rate: float, work: Any) -> None:
     """Exact for the plain rule. The others coast at the speed that a steady gradient gives them."""
     walker, count = work.walker, work.clock[STEPS] - (work.seen[slot] >> 1)
     if not count:

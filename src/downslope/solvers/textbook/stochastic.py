@@ -173,7 +173,7 @@ class Stochastic(Method):
 def arrange(coordinates: Coordinates, n_numbers: int) -> tuple[Slots, Indices]:
     """The scan's slots, and the parameter that each belongs to.
 
-    Dense slots go to the numbers, to other columns if they are centred or few, and to the intercept.
+    Dense slots go to the numbers, to other columns if centred or few, and to the intercept.
     """
     shift, means, factors, intercept = coordinates
     is_dense = (means != 0) | (len(shift) - n_numbers <= FEW_SCATTERED)

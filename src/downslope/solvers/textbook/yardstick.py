@@ -15,6 +15,9 @@ from downslope.solvers.problem import GAP_FLOOR, Problem
 from downslope.solvers.result import Result, Status
 from downslope.solvers.tuned.auto import solve_auto
 
+# Where no finite optimum exists, descent only creeps towards the least value, and this will do.
+_NEAR_INFIMUM = 1e-3
+
 
 @dataclass(frozen=True)
 class Yardstick:
@@ -38,6 +41,7 @@ class Yardstick:
         unit = max(value, GAP_FLOOR * plain, 1e-300)
         least = max(0.0, value - found.gap * unit)
         rounding = 1e-15 * value + 10 * problem.resolution(optimum)
+        tol = max(tol, _NEAR_INFIMUM) if found.separating else tol
         return cls(least, unit, least + tol * unit + rounding, found)
 
     def judged(self, result: Result, loss: float) -> Result:

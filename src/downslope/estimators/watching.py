@@ -1,4 +1,4 @@
-"""Setting rows aside to watch the validation loss on. The split is made of weights, not copies."""
+"""What an estimator hands to a textbook solver: validation rows, a callback and a start."""
 
 from __future__ import annotations
 
@@ -9,8 +9,11 @@ from typing import Any
 import numpy as np
 
 from downslope.errors import DataError, OptionError
+from downslope.estimators.design import Design
 from downslope.objective.loss import Loss
 from downslope.rows.block import Block
+from downslope.solvers.options import Descent
+from downslope.solvers.problem import Problem
 
 DEFAULT_SHARE = 0.1
 
@@ -21,7 +24,10 @@ def check_share(share: Any) -> None:
 
 
 def hold_out(block: Block, loss: Loss, share: float, seed: int) -> tuple[Block, Block]:
-    """The training rows and the validation rows. Each class is split apart, and keeps a row."""
+    """The training rows and the validation rows.
+
+    The split is made of weights, not copies. Each class is split apart, and keeps a row.
+    """
     weights = np.ones(block.n_rows) if block.weights is None else block.weights
     rows = np.random.default_rng(seed).permutation(np.flatnonzero(weights))
     groups = [rows]
@@ -37,3 +43,21 @@ def hold_out(block: Block, loss: Loss, share: float, seed: int) -> tuple[Block, 
             "Raise it, or pass X_val and y_val."
         )
     return replace(block, weights=weights * ~is_held), replace(block, weights=weights * is_held)
+
+
+def in_block_order(descent: Descent, design: Design, problem: Problem) -> Descent:
+    """The options, with a start that was given in the order of `coef_` rearranged."""
+    if design.order is None or isinstance(descent.init, str):
+        return descent
+    from downslope.solvers.textbook.start import given_start
+
+    start = given_start(descent, problem.shape, problem.fit_intercept)
+    start[:, :-1] = design.to_block_order(start[:, :-1])
+    return replace(descent, init=(start if problem.fit_intercept else start[:, :-1]).tolist())
+
+
+def in_user_order(callback: Any, design: Design) -> Any:
+    """The callback, told the coefficients in the order of `coef_`."""
+    if callback is None or design.order is None:
+        return callback
+    return lambda epoch: callback(epoch._replace(coef=design.to_user_order(epoch.coef)))
