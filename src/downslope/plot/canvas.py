@@ -20,8 +20,9 @@ from downslope.training.text import printable
 
 MOST_DOTS = 2_000
 _MOST_STRETCHES = 500
+_ROOM_ON_AN_AXIS = 44
 _DASHES = ("-", "--", "-.", ":")
-_SUFFIXES = ((1e9, "B"), (1e6, "M"), (1e3, "k"))
+_SUFFIXES = ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k"))
 # Matplotlib's own font has no East Asian characters; these are the usual ones that have.
 _WIDE_FONTS = ("Noto Sans CJK JP", "Hiragino Sans", "Yu Gothic", "Microsoft YaHei", "Malgun Gothic")
 _FIRST_WIDE = "\u2e80"
@@ -40,7 +41,7 @@ def axes(ax: Axes | None) -> Axes:
     ax.set_axisbelow(True)
     for axis in (ax.xaxis, ax.yaxis):
         if axis.get_scale() == "linear":
-            axis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
+            axis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10], min_n_ticks=3))
             axis.set_major_formatter(_Plain())
     return ax
 
@@ -50,7 +51,7 @@ def labelled(ax: Axes, title: str, x: str, y: str, note: str = "") -> Axes:
     ax.set_title(title, loc="left", fontsize="medium", fontweight="bold", pad=17 if note else 7)
     if note:
         place: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points"}
-        ax.annotate(note, (0, 1), (0, 5), color=MUTED, fontsize="small", **place)
+        ax.annotate(note, (0, 1), (0, 5), color=MUTED, fontsize="small", in_layout=False, **place)
     ax.set(xlabel=x, ylabel=y)
     for text in ax.findobj(Text):
         if max(text.get_text(), default="") >= _FIRST_WIDE:
@@ -76,8 +77,8 @@ def style(position: int) -> dict[str, Any]:
 def legend(ax: Axes, lines: Sequence[Any] | None = None, **settings: Any) -> None:
     """Given `lines`, even a label that starts with an underscore is shown."""
     lines = ax.get_legend_handles_labels()[0] if lines is None else lines
-    settings = {"fontsize": "small", "edgecolor": "none", "framealpha": 0.85} | settings
-    ax.legend(lines, [line.get_label() for line in lines], **settings)
+    labels = [str(line.get_label()) for line in lines]
+    ax.legend(lines, labels, fontsize="small", edgecolor="none", framealpha=0.85, **settings)
 
 
 def log_scale(ax: Axes, which: str) -> None:
@@ -87,10 +88,10 @@ def log_scale(ax: Axes, which: str) -> None:
     low, high = sorted(axis.get_view_interval())
     if high > 200 * low:
         axis.set_major_locator(ticker.LogLocator(numticks=6))
-    elif high > 4 * low:
+    elif high > 8 * low:
         axis.set_major_locator(ticker.LogLocator(subs=(1, 3) if high > 20 * low else (1, 2, 5)))
     else:
-        axis.set_major_locator(ticker.MaxNLocator(5))
+        axis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
     axis.set_minor_locator(ticker.NullLocator())
     axis.set_major_formatter(_Plain())
 
@@ -146,13 +147,22 @@ class _Plain(ticker.Formatter):
         # A tick that should be 0 may miss it by rounding.
         step = float(np.abs(np.diff(values)).min()) if len(values) > 1 else 0.0
         values = [0.0 if abs(value) < 1e-6 * step else float(value) for value in values]
-        is_large = max(map(abs, values), default=0) >= 1e4
-        return [self._short(v, step, is_large).replace("-", "−") for v in values]
+        has_suffix = 1e4 <= max(map(abs, values), default=0) < 1e16
+        labels = [_short(value, step, has_suffix).replace("-", "−") for value in values]
+        if getattr(self.axis, "axis_name", "") != "x":
+            return labels
+        # The first and last ticks usually lie outside the axes.
+        every = max(1, math.ceil(sum(len(label) + 2 for label in labels[1:-1]) / _ROOM_ON_AN_AXIS))
+        return [label if (i - 1) % every == 0 else "" for i, label in enumerate(labels)]
 
-    def _short(self, value: float, step: float, is_large: bool) -> str:
-        digits = 2 + max(0, math.ceil(math.log10(abs(value) / step))) if value and step else 6
-        value = float(f"{value:.{min(digits, 15)}g}")
-        for scale, suffix in _SUFFIXES if is_large and abs(value) < 1e12 else ():
-            if abs(value) >= scale and len(text := f"{value / scale:.12g}") <= 5:
-                return text + suffix
-        return f"{value:z.{6 if abs(value) >= 1e12 and digits > 15 else 12}g}".replace("e+", "e")
+
+def _short(value: float, step: float, has_suffix: bool) -> str:
+    digits = (
+        2 + max(0, math.ceil(math.log10(abs(value)) - math.log10(step))) if value and step else 6
+    )
+    value = float(f"{value:.{min(digits, 15)}g}")
+    for scale, suffix in _SUFFIXES if has_suffix else ():
+        if abs(value) >= scale:
+            text = f"{value / scale:.14g}"
+            return text + suffix if len(text) <= 5 else f"{value:,.15g}"
+    return f"{value:z.14g}".replace("e+", "e")

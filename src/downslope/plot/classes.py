@@ -11,6 +11,7 @@ from matplotlib.colors import LinearSegmentedColormap
 from downslope.errors import DataError
 from downslope.objective.loss import Floats
 from downslope.plot.canvas import axes, labelled, legend, literal, rows_note, style
+from downslope.plot.effects import quantity
 from downslope.plot.misses import diagonal, group_means
 from downslope.plot.palette import BLUE, INK, SERIES
 from downslope.plot.sources import Judged, classes_of, judged, target_of
@@ -35,7 +36,9 @@ def roc(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None) -> 
     for position, k in enumerate(shown):
         chances = rows.predicted[:, min(k, rows.predicted.shape[1] - 1)]
         false, true = _rates(chances, rows.actual == k, rows.weights)
-        label = f"{literal(rows.classes[k], 16)} (AUC {np.trapezoid(true, false):.3f})"
+        area = np.trapezoid(true, false)
+        label = f"{literal(rows.classes[k], 16)} (AUC {area:.3f})"
+        label = label if len(sizes) > 2 else f"AUC {area:.3f}"
         kept = np.unique((false + true).searchsorted(np.linspace(0, 2, _MOST_CORNERS)))
         lines += ax.plot(false[kept], true[kept], label=label, **style(position))
     diagonal(ax, 0.5)
@@ -56,7 +59,7 @@ def calibration(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = N
     promised, happened = rows.predicted.max(axis=1), rows.actual
     names = f"mean predicted {rows.target}", f"mean actual {rows.target}"
     if len(rows.classes) == 2:
-        names = f"predicted probability of {literal(rows.classes[1], 16)}", "actual share"
+        names = f"predicted {quantity(model, y)}", "actual share"
     elif rows.classes:
         happened = (rows.predicted.argmax(axis=1) == rows.actual).astype(float)
         names = "probability of the predicted class", "share that were right"
@@ -89,7 +92,7 @@ def confusion(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = Non
             ink = "white" if shares[i, j] > 0.7 else INK
             ax.text(j, i, text, ha="center", va="center", color=ink, fontsize=size)
     is_crowded = max(map(len, names)) * len(names) > 28
-    slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+    slant: dict[str, Any] = {"rotation": 50, "ha": "right", "rotation_mode": "anchor"}
     ax.set_xticks(range(len(names)), names, **(slant if is_crowded else {}))
     ax.set_yticks(range(len(names)), names)
     ax.set_ylim(edges[-1], edges[0])

@@ -62,16 +62,16 @@ def draw_effect(
 ) -> Axes:
     ax, classes, column = axes(ax), classes_of(model), literal(found.column, 24)
     # Of many classes, those that the column moves most.
-    moved = np.sort(np.argsort(-np.ptp(found.predicted, axis=0))[: len(SERIES) - 2])
+    moved = np.sort(np.argsort(-np.ptp(found.predicted, axis=0))[: len(SERIES)])
     labels = [literal(classes[k], 12) if len(classes) > 2 else "" for k in moved]
     found = replace(found, predicted=found.predicted[:, moved])
     lines = _levels(ax, found, labels) if found.levels else _curve(ax, found, labels, most_dots)
     if len(classes) > 2:
         legend(ax, lines, loc="upper left", bbox_to_anchor=(1, 1), handlelength=1.6)
     if note is None:
-        note = f"others at {'typical values' if isinstance(model, Model) else 'their means'}"
+        note = "other columns at their average"
         if found.n_levels > len(found.levels):
-            note = f"{len(found.levels)} commonest levels; {note.replace(' values', '')}"
+            note = f"its {len(found.levels)} commonest levels"
     names = (column + " (hours)" * (found.kind is Kind.TIME), quantity(model, y))
     names = (names[1], "") if found.levels else names
     return labelled(ax, title or f"Effect of {column}", *names, note)
@@ -80,13 +80,14 @@ def draw_effect(
 def quantity(model: Any, y: Any) -> str:
     """What a model predicts, as an axis names it."""
     if classes := classes_of(model):
-        return "probability" + f" of {literal(classes[1], 14)}" * (len(classes) == 2)
+        second = f"P({target_of(model, y, 14)} = {literal(classes[1], 12)})"
+        return second if len(classes) == 2 else "probability"
     exposure = model.predictor.outcome.exposure if isinstance(model, Model) else None
     return target_of(model, y) + (f" per {literal(exposure.name, 12)}" if exposure else "")
 
 
 def coefficients(
-    model: Any, X: Any = None, y: Any = None, *, most: int = 20, ax: Axes | None = None
+    model: Any, X: Any = None, y: Any = None, *, most: int = 15, ax: Axes | None = None
 ) -> Axes:
     """The `most` largest coefficients, with 95% intervals where they are valid.
 
@@ -98,7 +99,7 @@ def coefficients(
         raise OptionError("There are no coefficients to show.")
     if len(coef) > 1:
         of = classes_of(model) or [f"target {k}" for k in range(len(coef))]
-        suffixes = [f" ({literal(label, 10)})" for label in of]
+        suffixes = [f" ({literal(label, 14)})" for label in of]
     else:
         suffixes = [""]
     factors = np.ones(len(names)) if spreads is None else spreads
@@ -202,7 +203,7 @@ def _curve(ax: Axes, found: Effect, labels: list[str], most_dots: int) -> list[A
         dots(ax, seen, found.adjusted[inside], most_dots)
     else:
         ticks, low = np.unique(seen[sampled(len(seen), _MOST_TICKS)]), ax.get_xaxis_transform()
-        ax.plot(ticks, np.full(len(ticks), 0.02), "|", color=MUTED, alpha=0.5, transform=low)
+        ax.plot(ticks, np.full(len(ticks), 0.03), "|", color=MUTED, alpha=0.5, transform=low)
         ax.margins(y=0.1)
     if found.bounds is not None:
         ax.fill_between(x, *found.bounds, color=RED, alpha=0.2, linewidth=0)
@@ -235,4 +236,4 @@ def _levels(ax: Axes, found: Effect, labels: list[str]) -> list[Any]:
 def _rows_named(ax: Axes, labels: list[str]) -> None:
     ax.set_yticks(range(len(labels)), labels, color=INK)
     ax.set_ylim(len(labels) - 0.4, -0.6)
-    ax.locator_params("x", nbins=4)
+    ax.locator_params("x", nbins=5)

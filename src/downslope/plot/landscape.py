@@ -76,8 +76,8 @@ def descent(
         _curve(ax, ground, path)
     else:
         _contours(ax, ground, path)
-    legend(ax)
-    return labelled(ax, "The path of descent", *[*labels, "loss"][:2], note)
+    legend(ax, handletextpad=0.2)
+    return labelled(ax, "The path of descent", labels[0], [*labels, "loss"][1], note)
 
 
 @dataclass(frozen=True)
@@ -161,7 +161,8 @@ def _view(ground: _Ground, path: Floats) -> Floats:
 
 
 def _curve(ax: Axes, ground: _Ground, path: Floats) -> None:
-    places = np.linspace(*_view(ground, path), 150)
+    low, high = _view(ground, path)
+    places = np.linspace(low, high, 150)
     ax.plot(places, [ground.height(place) for place in places], color=BLUE)
     walked = np.column_stack([path, [ground.height(place) for place in path]])
     _walk(ax, walked, (ground.optimum[0], ground.height(ground.optimum)))
@@ -177,8 +178,9 @@ def _contours(ax: Axes, ground: _Ground, path: Floats) -> None:
     places = optimum + rings[:, None, None] * circle
     excess = np.array([[ground.height(p) for p in ring] for ring in places])
     # The root of a quadratic's excess is a cone, which interpolates exactly along each spoke.
-    heights = np.ma.masked_invalid(np.sqrt((excess - ground.height(optimum)).clip(0)))
-    levels = np.unique(np.ma.median(heights, axis=1).compressed()[1::2] * 1.02)
+    heights = np.sqrt((excess - ground.height(optimum)).clip(0))
+    levels = 1.02 * np.median(heights[:-1:2], axis=1)
+    levels = np.unique(levels[np.isfinite(levels)])
     ax.contour(places[..., 0], places[..., 1], heights, levels, colors=SKY, linewidths=1)
     ax.grid(visible=False)
     _walk(ax, path, (optimum[0], optimum[1]))
@@ -187,7 +189,7 @@ def _contours(ax: Axes, ground: _Ground, path: Floats) -> None:
 
 def _walk(ax: Axes, path: Floats, optimum: tuple[float, float]) -> None:
     marker = "o" if len(path) <= _MOST_MARKED else ""
-    ax.plot(*path.T, color=RED, linewidth=1.3, marker=marker, markersize=3, label="path")
+    ax.plot(*path.T, color=RED, linewidth=1.3, marker=marker, markersize=3)
     ax.plot(*path[0], "s", color=RED, markerfacecolor="white", label="start")
     ax.plot(*optimum, "*", color=INK, markersize=11, label="optimum")
     ax.plot(*path[-1], "o", color=RED, markersize=5, label="end")

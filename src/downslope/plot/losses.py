@@ -42,7 +42,7 @@ def loss(model: Any, *, ax: Axes | None = None) -> Axes:
     if history.validation_loss is not None:
         _line(ax, history.validation_loss, label="validation", **style(1))
         legend(ax)
-    note = "at the start of each epoch"
+    note = ""
     if isinstance(model, DivergenceError):
         note = f"diverged at learning rate {history.step[-1]:g}"
     return labelled(ax, "Loss by epoch", *_scaled(ax, len(history)), note)
@@ -76,11 +76,11 @@ def rate_search(model: Any, *, ax: Axes | None = None) -> Axes:
     ax.plot([t.rate for t in ended], [t.final_loss for t in ended], color=MUTED, linewidth=1)
     for verdict, (marker, colour) in _VERDICTS.items():
         if trials := [trial for trial in search.trials if trial.verdict is verdict]:
-            heights, place = [trial.final_loss for trial in trials], {}
+            heights, place = [trial.final_loss for trial in trials], ax.transData
             if verdict is Verdict.DIVERGED:
-                heights, place = [0.97] * len(trials), {"transform": ax.get_xaxis_transform()}
+                heights, place = [0.97] * len(trials), ax.get_xaxis_transform()
             rates = [trial.rate for trial in trials]
-            ax.plot(rates, heights, marker, color=colour, label=str(verdict), **place)
+            ax.plot(rates, heights, marker, color=colour, label=str(verdict), transform=place)
     ax.axvline(search.best, color=INK, linestyle=":", linewidth=1)
     ax.margins(y=0.12)
     log_scale(ax, "x")

@@ -12,7 +12,7 @@ from matplotlib.collections import LineCollection
 from downslope.errors import OptionError
 from downslope.objective.loss import Floats
 from downslope.plot.canvas import axes, labelled, legend, literal, log_scale, style
-from downslope.plot.palette import BLUE, INK, MUTED, RULE, SERIES
+from downslope.plot.palette import BLUE, INK, MUTED, SERIES
 from downslope.plot.sources import classes_of, fitted, require_data, run_of
 from downslope.training.model import Model
 from downslope.training.summary import metric_name
@@ -44,7 +44,9 @@ def penalty_curve(model: Any, *, ax: Axes | None = None) -> Axes:
     ax = axes(ax)
     _draw_tried(ax, tried)
     legend(ax)
-    note = f"chose alpha {number(tried.chosen, 3)}" if tried.chosen else "chose no penalty"
+    note = (
+        f"chose alpha {number(tried.chosen, 3)}" if tried.chosen else "no strength clearly helped"
+    )
     return labelled(ax, "Choosing the penalty", _ALPHA, tried.name, note)
 
 
@@ -65,7 +67,7 @@ def regularisation_path(
     order = np.argsort(-np.abs(coef).max(axis=0), kind="stable")[:_MOST_PATHS]
     named, others, ax = order[: len(SERIES) - 1], order[len(SERIES) - 1 :], axes(ax)
     rest = [np.column_stack([alphas, coef[:, j]]) for j in others]
-    ax.add_collection(LineCollection(rest, color=RULE, linewidth=1))
+    ax.add_collection(LineCollection(rest, color=MUTED, alpha=0.3, linewidth=1))
     of = [f" ({literal(c, 8)})" for c in classes_of(model)] if coef.shape[1] > len(names) else []
     lines = []
     for position, j in enumerate(named):
@@ -73,10 +75,12 @@ def regularisation_path(
         lines += ax.plot(alphas, coef[:, j], label=label, **style(position))
     log_scale(ax, "x")
     legend(ax, lines, loc="upper left", bbox_to_anchor=(1, 1))
-    if tried is None:
+    if tried is None or (cell := ax.get_subplotspec()) is None:
         return labelled(ax, "Regularisation path", _ALPHA, "coefficient")
     ax.axvline(tried.chosen, color=INK, linestyle=":", linewidth=1)
-    strip = axes(ax.inset_axes((0, -0.5, 1, 0.42), sharex=ax))
+    halves = cell.subgridspec(2, 1, height_ratios=(2, 1))
+    ax.set_subplotspec(halves[0])
+    strip = axes(ax.figure.add_subplot(halves[1], sharex=ax))
     _draw_tried(strip, tried)
     strip.set(xlabel=_ALPHA, ylabel=tried.name.replace(" ", "\n", 1))
     ax.tick_params(labelbottom=False)
@@ -123,7 +127,7 @@ def _mean_and_error(by_fold: Floats) -> tuple[Floats, Floats]:
 def _tried(model: Any) -> _Tried | None:
     if isinstance(model, Model):
         curve, alpha = run_of(model).penalty_curve, model.training.penalty.alpha
-        return curve and _Tried(curve.alphas, curve.losses, alpha, "held-out loss")
+        return _Tried(curve.alphas, curve.losses, alpha, "held-out loss") if curve else None
     if hasattr(fitted(model), "scores_"):
         ratio = list(model.l1_ratios_).index(model.l1_ratio_) if model.refit else 0
         return _Tried(1 / model.Cs_, model.scores_[:, ratio], 1 / model.C_, "held-out score")
@@ -159,7 +163,8 @@ def _path(model: Any, X: Any, y: Any) -> tuple[Any, list[str]]:
     from downslope.estimators.design import learn_design
 
     require_data(X, y)
-    kind, alphas = type(model).__name__, 100
+    kind = type(model).__name__
+    alphas: Any = 100
     if kind.endswith("CV"):
         given = fitted(model).get_params()
         options = {name: given[name] for name in _SHARED if name in given}

@@ -80,10 +80,10 @@ def classes_of(model: Any) -> tuple[str, ...]:
     return tuple(map(str, getattr(model, "classes_", ())))
 
 
-def target_of(model: Any, y: Any) -> str:
+def target_of(model: Any, y: Any, most: int = 22) -> str:
     is_model = isinstance(model, Model)
     name = model.predictor.outcome.target.name if is_model else getattr(y, "name", None)
-    return literal(name or "y", 22)
+    return literal(name or "y", most)
 
 
 def targets(model: Any, y: Any, n_rows: int) -> Floats:

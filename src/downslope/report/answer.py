@@ -120,13 +120,13 @@ def swing(effect: Effect, classes: tuple[str, ...]) -> str:
     ends = ends if effect.levels else sorted(ends)
     amounts = [f"{100 * v:.1f}%" for v in values[ends]] if classes else _apart(values[ends])
     places = zip(amounts, _places(effect, stops[ends]), strict=True)
-    of = f"{classes[score]}: " if len(classes) > 2 else ""
+    of = f"P({classes[score]}): " if len(classes) > 2 else ""
     return of + " to ".join(f"{amount} ({place})" for amount, place in places)
 
 
 def _places(effect: Effect, stops: Floats) -> list[str]:
     if effect.levels:
-        return [effect.levels[int(stop)] for stop in stops]
+        return [effect.levels[int(stop)].replace("(missing)", "missing") for stop in stops]
     if effect.kind is Kind.DATE:
         return [f"on {date_text(stop)}" for stop in stops]
     if effect.kind is Kind.TIME:

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 
 from downslope import plot
 from downslope.errors import DivergenceError
-from downslope.plot.canvas import axes, labelled, log_scale
+from downslope.plot.canvas import axes, labelled, legend, log_scale
 from downslope.plot.effects import draw_effect
 from downslope.plot.palette import BLUE, RED
 from downslope.report.answer import answer, swing
@@ -90,10 +90,12 @@ def write_divergence(
 
 
 def _rates(used: float, stable: float, ax: Axes) -> None:
-    axes(ax).barh([1, 0], [used, stable], 0.5, color=[RED, BLUE])
-    ax.set_xlim(min(used, stable) / 10, max(used, stable) * 2)
-    ax.set_yticks([1, 0], [f"used:\n{used:g}", f"stable up to:\n{stable:.3g}"])
+    low, high = min(used, stable) / 10, max(used, stable) * 10
+    axes(ax).axvspan(low, stable, color=BLUE, alpha=0.2, label=f"stable: up to {stable:.3g}")
+    ax.axvline(used, color=RED, linewidth=3, label=f"used: {used:g}")
+    ax.set(xlim=(low, high), yticks=[])
     log_scale(ax, "x")
+    legend(ax, loc="upper left")
     labelled(ax, "The rate and its limit", "learning rate (log scale)", "")
 
 
@@ -128,7 +130,11 @@ def _effect_caption(effect: Effect, rows: str) -> str:
         return (
             "The prediction at each level" + ", with its 95% interval" * _is_bounded(effect) + "."
         )
-    marks = "Ticks are training rows." if effect.adjusted is None else f"Dots are {rows}."
+    marks = (
+        "Ticks along the bottom show where rows lie."
+        if effect.adjusted is None
+        else f"Dots are {rows}."
+    )
     return marks + " The band is a 95% interval." * _is_bounded(effect)
 
 
@@ -141,7 +147,7 @@ def _training_pictures(model: Model, run: Run) -> list[Picture]:
     is_plane = model.predictor.coef.size + run.options.coefficients.intercept <= 2
     has_all_rows = run.examples.n_rows == model.training.rows.train
     if len(history) > 1:
-        wanted.append(("What training minimises, any penalty included.", plot.loss))
+        wanted.append(("The loss that each epoch started from, any penalty included.", plot.loss))
     if run.options.descent.is_textbook and is_plane and has_all_rows and history.coef is not None:
         wanted.append(("Where each epoch stood, over the loss.", plot.descent))
     if run.result.search is not None:

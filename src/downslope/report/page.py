@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import base64
 import hashlib
+import re
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
 
 from downslope import __version__
 from downslope.plot import palette
 from downslope.training.text import number, printable
 
+_FLAG = re.compile(r"(?<![\w-])--[a-z][a-z1-]{,24}")
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; base-uri 'none'"
 
 
@@ -25,6 +28,11 @@ def render(template: str, *, scripts: Sequence[str] = (), **context: Any) -> str
     allowed = " ".join(f"'sha256-{_digest(script)}'" for script in scripts) or "'none'"
     policy = f"{_POLICY}; form-action 'none'; script-src {allowed}"
     return _environment().get_template(template).render(policy=policy, scripts=scripts, **context)
+
+
+def _with_flags(text: str) -> Markup:
+    """Text whose command-line flags are marked as code, so that no line breaks inside one."""
+    return Markup(_FLAG.sub(r"<code>\g<0></code>", str(escape(printable(text)))))
 
 
 def _digest(script: str) -> str:
@@ -41,5 +49,5 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.globals |= {"palette": palette, "version": __version__}
-    environment.filters |= {"number": number, "printable": printable}
+    environment.filters |= {"number": number, "printable": printable, "with_flags": _with_flags}
     return environment

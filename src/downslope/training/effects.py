@@ -11,7 +11,7 @@ import numpy as np
 
 from downslope.errors import OptionError
 from downslope.objective.loss import Floats
-from downslope.rows import Block, predict_scores
+from downslope.rows import Block, Rows, predict_scores
 from downslope.solvers.inference import Covariance
 from downslope.tables import Chunk, Kind
 from downslope.tables.labels import Labels
@@ -22,6 +22,7 @@ from downslope.training.predictor import Predictor
 LEVEL = 0.95
 MOST_LEVELS = 12
 _STOPS = 100
+_FEWEST_OF_A_LEVEL = 5
 _MOST_MEASURED = 60
 _WEEK = 7 * DAY
 
@@ -52,7 +53,11 @@ class Effect:
 
 @dataclass(frozen=True)
 class Effects:
-    """Measured on `examples`. A typical row has their medians and their commonest levels."""
+    """Measured on `examples`. The other columns stand at their average effect on the score.
+
+    Only where they interact with the one that varies do they need values: a median, or the
+    commonest level.
+    """
 
     predictor: Predictor
     examples: Chunk
@@ -65,12 +70,17 @@ class Effects:
                 members[name].append(j)
         # The sum of a column's features' own spreads bounds that of their sum.
         reach = np.abs(coef).max(axis=0) * self.predictor.spreads
-        found = {}
+        # A rare class's score may swing widely and move no prediction.
+        found, shares = {}, np.ones(1)
+        if len(coef) > 1:
+            shares = self.predictor.outcome.loss.mean(self.predictor.baseline[None])[0]
         for name in sorted(members, key=lambda n: -reach[members[n]].sum())[:_MOST_MEASURED]:
             own = np.zeros_like(coef)
             own[:, members[name]] = coef[:, members[name]]
             part = predict_scores(self._block, own, np.zeros(len(coef)))
-            found[name] = float(np.sqrt(part.var(axis=0).mean()))
+            if len(coef) > 1:
+                part -= (part @ shares)[:, None]
+            found[name] = float(np.sqrt(part.var(axis=0) @ shares))
         return dict(sorted(found.items(), key=lambda item: -item[1]))
 
     def has_curve(self, name: str) -> bool:
@@ -87,19 +97,24 @@ class Effects:
         cells, kind = self.examples.cells[name], self._kinds[name]
         levels: tuple[str, ...] = ()
         if isinstance(cells, Labels):
-            levels, seen = common_levels(cells)
-            stops, varied = np.arange(len(levels), dtype=float), Labels.of(levels)
-            block = self._varying(name, varied, len(stops))
+            common, seen, n_levels = common_levels(cells)
+            levels = tuple("(missing)" if level is None else level for level in common)
+            stops = np.arange(len(levels), dtype=float)
+            block = self._varying(name, Labels.of(common), len(stops))
         else:
-            seen, stops = cells, stops_over(cells, tail, _WEEK if kind is Kind.DATE else 0.0)
-            block = self._varying(name, stops, len(stops))
-        scores, covariance, bounds = self.predictor.scores(block), self.predictor.covariance, None
-        if isinstance(covariance, Covariance) and scores.shape[1] == 1:
-            margins = covariance.margins(block, LEVEL, new_target=False)
-            bounds = np.array([self._means(scores + side * margins)[:, 0] for side in (-1, 1)])
-        n_levels = len(set(cells.keys)) if levels else 0
-        predicted, adjusted = self._means(scores), self._adjusted(name)
+            stops = stops_over(cells, tail, _WEEK if kind is Kind.DATE else 0.0)
+            seen, n_levels, block = cells, 0, self._varying(name, stops, len(stops))
+        alone = self._varying(name, cells, self.examples.n_rows)
+        to_average = self._feature_means - Rows([alone]).moments()[0]
+        lift = self.predictor.coef @ to_average
+        scores = self.predictor.scores(block) + lift
+        adjusted = self._adjusted(self.predictor.scores(alone) + lift)
+        bounds, predicted = self._bounds(block, scores, to_average), self._means(scores)
         return Effect(name, kind, stops, predicted, seen, adjusted, bounds, levels, n_levels)
+
+    @cached_property
+    def _feature_means(self) -> Floats:
+        return Rows([self._block]).moments()[0]
 
     @cached_property
     def _kinds(self) -> dict[str, Kind]:
@@ -127,45 +142,64 @@ class Effects:
         outcome = self.predictor.outcome
         return outcome.loss.mean(scores) if outcome.classes else self.predictor.values(scores)
 
-    def _adjusted(self, name: str) -> Floats | None:
-        predictor, outcome, examples = self.predictor, self.predictor.outcome, self.examples
-        target = outcome.observe(examples).target
+    def _bounds(self, block: Block, scores: Floats, moved_by: Floats) -> Floats | None:
+        covariance = self.predictor.covariance
+        if not isinstance(covariance, Covariance) or scores.shape[1] > 1:
+            return None
+        # Moving every row alike is a change of intercept, whose part of the root is the last.
+        root = covariance.root.copy()
+        root[:, -1] += moved_by @ root[:, :-1]
+        margins = replace(covariance, root=root).margins(block, LEVEL, new_target=False)
+        return np.array([self._means(scores + side * margins)[:, 0] for side in (-1, 1)])
+
+    def _adjusted(self, alone: Floats) -> Floats | None:
+        """`alone` holds the examples' scores with the other columns standing still."""
+        predictor, outcome = self.predictor, self.predictor.outcome
+        target = outcome.observe(self.examples).target
         if len(self._kinds) == 1 and outcome.exposure is None and len(predictor.coef) == 1:
             return target
         if outcome.classes or outcome.loss.has_log_link:
             return None
-        alone = predictor.scores(self._varying(name, examples.cells[name], examples.n_rows))
         moved = outcome.as_fitted(target) + (alone - predictor.scores(self._block))[:, 0]
         return moved if outcome.log_shift is None else np.exp(moved) - outcome.log_shift
 
 
 def stops_over(values: Floats, tail: float, stride: float = 0.0) -> Floats:
-    """Even steps across the values; whole strides if there are many, so no cycle is aliased."""
+    """Round steps across the values; whole strides if there are many, so no cycle is aliased."""
     values = values[np.isfinite(values)]
     low = np.quantile(values, tail, method="lower")
     high = np.quantile(values, 1 - tail, method="higher")
     low, high = (low, high) if low < high else (values.min(), values.max())
     if stride and high - low > 20 * stride:
         return np.arange(low, high, stride * np.ceil((high - low) / stride / _STOPS), dtype=float)
-    distinct = np.unique(values[(low <= values) & (values <= high)])
-    is_few_wholes = len(distinct) > high - low and (distinct % 1 == 0).all()
-    return distinct if is_few_wholes and high - low < _STOPS else np.linspace(low, high, _STOPS)
+    step = 10 ** np.floor(np.log10((high - low) / _STOPS)) if low < high else 1.0
+    step *= 5 if high - low > 3 * _STOPS * step else 1
+    # A column of codes or counts has nothing between its values, but a few rows do not say so.
+    if len(values) > 2 * (high - low) and (values % 1 == 0).all():
+        step = max(step, 1.0)
+    inner = step * (np.ceil(low / step) + np.arange(int((high - low) / step) + 1))
+    return np.unique(np.append(inner[(low < inner) & (inner < high)], [low, high]))
 
 
-def common_levels(cells: Labels) -> tuple[tuple[str, ...], Floats]:
-    """The commonest levels, and each row's position among them. Spellings of one count as one."""
+def common_levels(cells: Labels) -> tuple[list[str | None], Floats, int]:
+    """The commonest levels, each row's position among them, and how many there are in all.
+
+    Spellings of one level count as one, and None stands for a missing cell.
+    """
     _, firsts, inverse = np.unique(cells.keys, return_index=True, return_inverse=True)
-    kept = np.argsort(-np.bincount(inverse, cells.counts()), kind="stable")[:MOST_LEVELS]
-    positions = np.full(len(firsts), np.nan)
+    levels, codes = [*(cells.values[i] for i in firsts), None], cells.spread(inverse, len(firsts))
+    counts = np.bincount(codes, minlength=len(levels))
+    least = max(1, min(_FEWEST_OF_A_LEVEL, np.sort(counts)[-2:][0], len(codes) // 100))
+    kept = np.argsort(-counts, kind="stable")[: min(MOST_LEVELS, int((counts >= least).sum()))]
+    positions = np.full(len(levels), np.nan)
     positions[kept] = np.arange(len(kept))
-    return tuple(cells.values[i] for i in firsts[kept]), cells.spread(positions[inverse], np.nan)
+    return [levels[k] for k in kept], positions[codes], int(np.count_nonzero(counts))
 
 
 def _typical(cells: Any, kind: Kind) -> Any:
     if kind is Kind.SPARSE:
         return cells[:1] * 0.0
     if isinstance(cells, Labels):
-        is_blank = kind is Kind.TEXT or (cells.codes < 0).sum() > cells.counts().max(initial=0)
-        return Labels.of([None if is_blank else common_levels(cells)[0][0]])
+        return Labels.of([None] if kind is Kind.TEXT else common_levels(cells)[0][:1])
     known = cells[np.isfinite(cells)]
     return np.quantile(known, [0.5], method="lower") if len(known) else np.array([np.nan])
