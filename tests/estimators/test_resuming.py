@@ -75,7 +75,8 @@ def test_early_stopping_restores_the_best_epoch(solver):
 
 def test_held_out_rows_are_not_learned_from():
     X, y = np.eye(40), np.arange(1.0, 41)
-    model = ds.Ridge(1e-3, validation_fraction=0.25, fit_intercept=False).fit(X, y)
+    with pytest.warns(ds.DataWarning, match="Constant"):
+        model = ds.Ridge(1e-3, validation_fraction=0.25, fit_intercept=False).fit(X, y)
     held_out = model.coef_ == 0
     assert held_out.sum() == 10
     assert model.history_.validation_loss[-1] == pytest.approx(np.mean(y[held_out] ** 2))

@@ -82,3 +82,11 @@ def test_rows_shared_among_threads_take_the_same_steps():
     fits = [ds.LinearRegression(**options, n_jobs=n).fit(X, y) for n in (1, 2)]
     np.testing.assert_allclose(fits[0].coef_, by_hand(X, y, [0.05] * 5, len(X))[-1, :-1])
     assert np.array_equal(fits[0].coef_, fits[1].coef_)
+
+
+def test_epochs_past_the_last_digit_match_those_run_one_by_one():
+    options = {"learning_rate": 0.4, "max_iter": 300, "tol": None}
+    quick = ds.LinearRegression(**options).fit(FIVE_X, FIVE_Y**2).history_
+    slow = ds.LinearRegression(**options, callback=lambda epoch: None).fit(FIVE_X, FIVE_Y**2)
+    for name in ("loss", "gradient_norm", "step", "coef", "intercept"):
+        assert np.array_equal(quick[name], slow.history_[name])

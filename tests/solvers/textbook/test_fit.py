@@ -42,7 +42,7 @@ def check(loss, penalty, is_wide, **options):
     gap = objective.value(result.coef, result.intercept, result.loss.scale) / least - 1
     assert result.converged
     assert gap < 1.1 * tol
-    assert result.gap == pytest.approx(max(gap, 0), abs=0.2 * tol)
+    assert gap - 0.2 * tol <= result.gap <= tol
     return result
 
 

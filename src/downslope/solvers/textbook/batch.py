@@ -101,7 +101,14 @@ def _run_epochs(
     rule, steps, walker, previous = walk
     parameters, summed_gradient, gradient, sums, scratch, no_curvatures = room
     (n_scores, width), shift, position = parameters.shape, coordinates.shift, walker[POSITION]
+    is_still = False
     for epoch in range(len(rates)):
+        if is_still and rates[epoch] == rates[epoch - 1]:
+            # The last step was lost in rounding, so this epoch would repeat it bit for bit.
+            for j in range(log.shape[1]):
+                log[epoch, j] = log[epoch - 1, j]
+            continue
+
         # f(θ) and ∇f(θ): the mean over the rows, and then the penalty.
         _write_parameters(coordinates, position, parameters)
         for k in range(n_scores):
@@ -133,4 +140,7 @@ def _run_epochs(
         for j in range(len(position)):
             previous[j] = position[j]
         _take_step(rule, rates[epoch], steps + epoch + 1, walker, gradient)
+        is_still = rule.kind == PLAIN
+        for j in range(len(position)):
+            is_still &= position[j] == previous[j]
     return len(rates)

@@ -114,6 +114,10 @@ def shrink(value: float, by: float, lowest: float) -> float:
 
 @kernel
 def take_step(rule: Any, rate: float, step: int, walker: Any, gradient: Any) -> None:
+    if rule.kind == PLAIN:  # Naming it spares its loop the other rules' roots and divisions.
+        for j in range(len(gradient)):
+            move(PLAIN, rule, rate, (1.0, 1.0), walker, j, gradient[j], True)
+        return
     warmth = warm_up(rule, step)
     for j in range(len(gradient)):
         move(rule.kind, rule, rate, warmth, walker, j, gradient[j], True)

@@ -44,6 +44,12 @@ def _decayed_count(count: int, decay: float) -> float:
     """1 + (1 − decay) + (1 − decay)² + …, to `count` terms."""
     if decay == 0.0 or count <= 1:
         return float(count)
+    if count * decay < 0.01:
+        # The usual case. Six terms of the binomial series are exact to rounding, and quicker.
+        series = 1.0
+        for term in range(6, 1, -1):
+            series = 1.0 - series * decay * (count + 1 - term) * (1.0 / term)
+        return count * series
     if decay < 1.0:
         return -math.expm1(count * math.log1p(-decay)) / decay
     return (1.0 - math.pow(1.0 - decay, count)) / decay

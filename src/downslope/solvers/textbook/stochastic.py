@@ -46,8 +46,9 @@ from downslope.solvers.textbook.terrain import Spot
 # Where each stage of an automatic epoch ends, and its share of the rate.
 _STAGES = ((0.6, 1.0), (0.8, 0.3), (0.9, 0.08), (1.0, 0.02))
 _ONE_STAGE = ((1.0, 1.0),)
-# Rows are split into visits of at most this many times the mean stiffness.
-_STIFFEST = 2.0
+# The rate suits rows of this many times the mean stiffness, and is safe up to the second figure.
+# Stiffer rows are split into visits that it suits.
+_STIFFEST, _TOO_STIFF = 2.0, 3.0
 _SAMPLED_CELLS = 2**20
 
 
@@ -121,9 +122,10 @@ class Stochastic(Method):
         """Choose the next epoch's extra visits, and return the mean stiffness."""
         total = float(stiffness.sum())
         if 0 < total < math.inf:
-            most = _STIFFEST * total / self._scan.n_rows
-            stiff = np.flatnonzero(stiffness > most)
-            state.extra_visits = np.repeat(stiff, (stiffness[stiff] / most).astype(np.intp))
+            mean = total / self._scan.n_rows
+            stiff = np.flatnonzero(stiffness > _TOO_STIFF * mean)
+            repeats = stiffness[stiff] / (_STIFFEST * mean)
+            state.extra_visits = np.repeat(stiff, repeats.astype(np.intp))
         return total / self.surface.problem.rows.total_weight
 
     def _workspace(self, state: State, anchor: Spot | None = None) -> Workspace:
@@ -138,7 +140,8 @@ class Stochastic(Method):
         walker[ANCHOR] = walker[POSITION]
         walker[STEADY] = anchor.gradient[order] - walker[L2] * walker[POSITION]
         if len(state.extra_visits):
-            visits = 1 + np.bincount(state.extra_visits, minlength=n_rows).astype(np.float32)
+            visits = np.ones(n_rows, np.float32)
+            np.add.at(visits, state.extra_visits, np.float32(1))
             work = work._replace(visits=visits)
         return work._replace(stiffness=np.zeros(n_rows))
 
