@@ -33,6 +33,12 @@ def test_a_million_epochs_keep_their_spikes_in_few_points(ax):
     assert [654_322, 50] in points.tolist() and points[-1].tolist() == [1e6, 1e-6]
 
 
+def test_huge_losses_have_short_ticks(ax):
+    losses = np.array([1e11, 1e16])
+    labels = plot.loss(History(losses, losses, losses), ax=ax).get_yticklabels()
+    assert {"1e12", "1e16"} <= {label.get_text() for label in labels}
+
+
 def test_a_function_that_goes_below_zero_keeps_a_linear_scale(ax):
     losses = np.array([3.0, 0.5, -1.0])
     assert plot.loss(History(losses, losses, losses), ax=ax).get_yscale() == "linear"

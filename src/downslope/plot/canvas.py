@@ -165,4 +165,6 @@ def _short(value: float, step: float, has_suffix: bool) -> str:
         if abs(value) >= scale:
             text = f"{value / scale:.14g}"
             return text + suffix if len(text) <= 5 else f"{value:,.15g}"
-    return f"{value:z.14g}".replace("e+", "e")
+    if abs(value) >= 1e5:
+        return np.format_float_scientific(value, trim="-", exp_digits=1).replace("+", "")
+    return f"{value:z.14g}"

@@ -76,7 +76,6 @@ def descent(
         _curve(ax, ground, path)
     else:
         _contours(ax, ground, path)
-    legend(ax, handletextpad=0.2)
     return labelled(ax, "The path of descent", labels[0], [*labels, "loss"][1], note)
 
 
@@ -166,6 +165,7 @@ def _curve(ax: Axes, ground: _Ground, path: Floats) -> None:
     ax.plot(places, [ground.height(place) for place in places], color=BLUE)
     walked = np.column_stack([path, [ground.height(place) for place in path]])
     _walk(ax, walked, (ground.optimum[0], ground.height(ground.optimum)))
+    legend(ax, handletextpad=0.2)
 
 
 def _contours(ax: Axes, ground: _Ground, path: Floats) -> None:
@@ -185,6 +185,10 @@ def _contours(ax: Axes, ground: _Ground, path: Floats) -> None:
     ax.grid(visible=False)
     _walk(ax, path, (optimum[0], optimum[1]))
     ax.set(xlim=view[:, 0], ylim=view[:, 1])
+    # The corner that holds neither the start nor the optimum.
+    is_left, is_below = path[0] <= optimum
+    corner = f"{'upper' if is_below else 'lower'} {'left' if is_left else 'right'}"
+    legend(ax, loc=corner, handletextpad=0.2)
 
 
 def _walk(ax: Axes, path: Floats, optimum: tuple[float, float]) -> None:
