@@ -123,6 +123,9 @@ add(
     n_active=5000,
 )
 add("Lasso", lasso, dense("numbers"), (1000, 20_000), (100_000, 200), n_active=50)
+RACES["Lasso, 1,000 × 20,000, 10 columns matter"] = lambda: lasso(
+    *data.problem("numbers", 1000, 20_000, n_active=10)
+)
 add("Huber", huber, dense("outliers"), (100_000, 20), (20_000, 100))
 add("Quantile", quantile, dense("outliers"), (100_000, 20), (5000, 50))
 

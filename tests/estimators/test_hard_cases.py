@@ -325,3 +325,71 @@ def test_unseen_levels_and_reordered_columns(frame):
     np.testing.assert_allclose(found, model.intercept_ + model.coef_ @ [[2, 2], [0, 0], [1, 0]])
     with pytest.raises(ds.DataError, match=r"lacks.*'x'"):
         model.predict(frame({"c": ["a"]}))
+
+
+@pytest.mark.parametrize("model", [ds.HuberRegressor(), ds.QuantileRegressor(alpha=0)])
+def test_a_robust_fit_does_not_care_how_far_an_outlier_is(rng, model):
+    X = rng.normal(size=(300, 3))
+    y = X.sum(axis=1) + rng.normal(size=300)
+    y[7] = 100
+    expected = model.fit(X, y).coef_
+    y[7] = 9.97e36
+    np.testing.assert_allclose(model.fit(X, y).coef_, expected, atol=1e-6)
+
+
+def test_lasso_on_wide_columns_with_a_common_factor(rng):
+    X = rng.normal(size=(100, 2000))
+    X += 3 * X[:, :1]
+    y = X[:, :5].sum(axis=1) + rng.normal(size=100)
+    model = ds.Lasso(0.01).fit(X, y)
+    assert model.n_iter_ < 1000
+    assert np.abs(X.T @ (y - model.predict(X))).max() / 100 == pytest.approx(0.01, rel=1e-6)
+
+
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("cell", [1e6, 1e15])
+def test_one_wild_cell_in_an_indicator(rng, cell, store):
+    X = np.column_stack((rng.normal(size=3000), rng.random(3000) < 0.02))
+    y = (X @ (1, 2) + rng.logistic(size=3000) > 0) * 1.0
+    without = ds.LogisticRegression().fit(X, y)
+    wild = ds.LogisticRegression().fit(store(np.vstack([X, (0, cell)])), np.append(y, 1))
+    np.testing.assert_allclose(wild.coef_, without.coef_, atol=1e-3)
+
+
+def test_a_sparse_index_out_of_range_is_refused():
+    X = sparse.csr_array((np.ones(2), np.array([1, 2]), np.array([0, 1, 2])), shape=(2, 2))
+    with pytest.raises(ds.DataError, match="indices run from 1 to 2"):
+        ds.Ridge().fit(X, [1, 2])
+
+
+@pytest.mark.filterwarnings("ignore::downslope.DataWarning")
+@pytest.mark.parametrize(
+    "estimator", [ds.LogisticRegression, ds.PoissonRegressor, ds.HuberRegressor]
+)
+@pytest.mark.parametrize("change", [(0, 1, 1), (1e3, 1e3, 1e3)])
+def test_a_warm_start_on_other_data_reaches_its_optimum(rng, estimator, change):
+    X = rng.normal(size=(200, 3))
+    y = draw_target("multinomial", X, rng) + (estimator is ds.HuberRegressor) * X[:, 0] ** 2
+    warm = estimator(warm_start=True, l1_ratio=0.1).fit(X, y).set_params(l1_ratio=0)
+    expected = estimator().fit(X * change, y).coef_
+    np.testing.assert_allclose(warm.fit(X * change, y).coef_, expected, atol=1e-7)
+
+
+def test_columns_with_numbers_for_names_are_matched_too(rng):
+    frame = pd.DataFrame(rng.normal(size=(20, 2)))
+    model = ds.LinearRegression().fit(frame, 3 * frame[0])
+    np.testing.assert_allclose(model.predict(frame[[1, 0]]), 3 * frame[0])
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        ds.Ridge([1, 2]),
+        ds.ElasticNet(l1_ratio=None),
+        ds.LogisticRegression(C="1"),
+        ds.Lasso(penalty_factor={0: 1}),
+    ],
+)
+def test_a_parameter_of_the_wrong_type_is_named(model):
+    with pytest.raises(ds.OptionError, match=r"alpha|l1_ratio|C must|penalty_factor"):
+        model.fit([[1], [2]], [0, 1])

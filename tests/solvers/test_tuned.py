@@ -7,8 +7,8 @@ from scipy import sparse
 from downslope.objective import Loss, Penalty
 from downslope.rows import Block, Rows
 from downslope.solvers import Descent, Problem, Status, solve
-from downslope.solvers.tuned.active_set import minimise_model
 from downslope.solvers.tuned.ladder import Form, Ladder
+from downslope.solvers.tuned.proximal import minimise_model
 from tests.reference import LOSSES, Objective, draw_target, row_losses
 
 
@@ -58,7 +58,7 @@ def newton_gap(objective, result):
 @pytest.mark.parametrize("loss", ["squared", "logistic", "poisson"])
 def test_tall_data_starts_from_a_sample(loss, trouble, built):
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(45_000, 90)).cumsum(axis=1)
+    X = rng.normal(size=(45_000, 170 if loss == "squared" else 90)).cumsum(axis=1)
     if trouble == "heavy tails":
         X[:, :5] = rng.standard_cauchy((len(X), 5))
     if trouble == "rare column":

@@ -27,7 +27,7 @@ from downslope.estimators.watching import (
     in_user_order,
 )
 from downslope.objective.loss import Floats, Loss
-from downslope.objective.penalty import Penalty, checked_factors
+from downslope.objective.penalty import Penalty, check_l1_ratio, checked_factors
 from downslope.rows.block import Block
 from downslope.rows.predict import predict_scores
 from downslope.rows.rows import LARGEST_CELL, Rows
@@ -202,6 +202,7 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
                 raise OptionError(f"{type(self).__name__} runs many fits, so it cannot use {name}.")
         loss = self._loss()
         strength, l1_ratio = self._strength(loss, 1.0)
+        check_l1_ratio(l1_ratio)
         check_pairing(descent, loss, not (self.positive or strength * l1_ratio))
         return descent
 

@@ -56,11 +56,13 @@ class Layout:
         n_features: How many columns X had.
         names: Their names, if X was a data frame with text for names.
         levels: For the position of each category column, its levels, one a coefficient.
+        labels: A data frame's column labels, of whatever type.
     """
 
     n_features: int
     names: tuple[str, ...] | None = None
     levels: dict[int, tuple[str, ...]] = field(default_factory=dict)
+    labels: tuple[Any, ...] = ()
 
     def coefficient_names(self) -> list[str]:
         names = self.names or [f"x{j}" for j in range(self.n_features)]
@@ -76,7 +78,7 @@ def learn_design(X: Any) -> tuple[Layout, Design]:
     if (frame := frames.as_frame(X)) is not None:
         block, levels = frames.read_frame(frame)
         names = tuple(frame.columns) if all(isinstance(n, str) for n in frame.columns) else None
-        layout = Layout(len(frame.columns), names, levels)
+        layout = Layout(len(frame.columns), names, levels, tuple(frame.columns))
         return layout, Design(block, _numbers_first(layout))
     matrix = _as_matrix(X)
     design = _lift_offset_columns(matrix) if sparse.issparse(matrix) else Design(Block(matrix))
@@ -88,6 +90,8 @@ def match_design(X: Any, layout: Layout, owner: str) -> Design:
     if (frame := frames.as_frame(X)) is not None:
         if layout.names is not None and any(isinstance(name, str) for name in frame.columns):
             frame = frames.select(frame, layout.names)
+        elif layout.labels and set(layout.labels) <= set(frame.columns):
+            frame = frames.select(frame, layout.labels)
         _check_width(len(frame.columns), layout, owner)
         return Design(frames.read_frame(frame, layout.levels)[0], _numbers_first(layout))
     if layout.levels:
@@ -117,6 +121,19 @@ def _as_matrix(X: Any) -> Any:
         )
     except ValueError as error:
         raise DataError(str(error)) from None
+    if sparse.issparse(matrix) and matrix.nnz:
+        # SciPy does not check these, and kernels would read and write out of bounds.
+        columns = matrix.indices[: matrix.nnz]
+        if (
+            columns.min() < 0
+            or columns.max() >= matrix.shape[1]
+            or np.diff(matrix.indptr).min() < 0
+        ):
+            raise DataError(
+                f"X is a malformed sparse matrix: it has {matrix.shape[1]:,} columns, numbered "
+                f"from 0, but its indices run from {columns.min():,} to {columns.max():,}, or its "
+                "row starts are out of order."
+            )
     if sparse.issparse(matrix) and not matrix.has_canonical_format:
         matrix = matrix.copy()
         matrix.sum_duplicates()

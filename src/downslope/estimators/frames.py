@@ -38,12 +38,13 @@ def as_frame(X: Any) -> Any:
     return frame
 
 
-def select(frame: Any, names: Sequence[str]) -> Any:
+def select(frame: Any, names: Sequence[Any]) -> Any:
     if frame.columns == list(names):
         return frame
-    if absent := [name for name in names if name not in set(frame.columns)]:
+    places = {name: j for j, name in enumerate(frame.columns)}
+    if absent := [name for name in names if name not in places]:
         raise DataError(f"X lacks columns that the model was fitted on: {absent[:8]}.")
-    return frame[:, list(names)]
+    return frame[:, [places[name] for name in names]]
 
 
 def read_frame(frame: Any, known: Levels | None = None) -> tuple[Block, Levels]:
@@ -75,6 +76,8 @@ def _as_numbers(series: Any, kind: Any) -> NDArray[Any] | None:
         return np.asarray(series.cast(nw.Float64).to_numpy())
     if kind in (nw.Categorical, nw.Enum):
         return None
+    if str(getattr(series.to_native(), "dtype", "")).startswith("Sparse"):
+        return np.asarray(series.to_native(), dtype=np.float64)
     if kind not in (nw.String, nw.Object):
         raise DataError(
             f"Column {series.name!r} is of type {kind}, but an estimator takes numbers and "

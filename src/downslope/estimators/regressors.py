@@ -110,7 +110,8 @@ class GeneralisedLinearModel(Regressor):
         ours, baseline = (
             np.average(loss.values(target, own), weights=sample_weight) for own in (scores, plain)
         )
-        return float(1.0 - ours / baseline)
+        # As with R², a constant target scores 1 if it is predicted and otherwise 0.
+        return float(1.0 - ours / baseline if np.ptp(target) else ours < 1e-12)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -82,6 +82,8 @@ def _one_per_row(values: Any, name: str, n_rows: int, *, several: bool) -> NDArr
     array = np.asarray(values)
     if array.dtype.kind == "c":
         raise DataError(f"Complex data not supported: {name} must hold real numbers.")
+    if array.dtype.kind in "mM":
+        raise DataError(f"{name} holds dates or durations. Convert them to numbers, such as days.")
     if array.ndim == 2 and array.shape[1] == 1 and not several:
         array = column_or_1d(array, warn=name == "y")
     if not (array.ndim == 1 or (several and array.ndim == 2 and array.shape[1])):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -42,8 +43,7 @@ class Penalty:
 
         Given the columns' standard deviations as `spreads`, it acts on standardised coefficients.
         """
-        if not 0 <= l1_ratio <= 1:
-            raise OptionError(f"l1_ratio must lie between 0 and 1, not {l1_ratio}.")
+        check_l1_ratio(l1_ratio)
         l1, l2 = strength * l1_ratio * factors, strength * (1 - l1_ratio) * factors
         if spreads is not None:
             spreads = np.where(spreads > 0, spreads, 1.0)
@@ -77,19 +77,24 @@ class Penalty:
         return Penalty(self.l1[columns], self.l2[columns], self.positive)
 
 
+def check_l1_ratio(l1_ratio: float) -> None:
+    if not (isinstance(l1_ratio, Real) and 0 <= float(l1_ratio) <= 1):
+        raise OptionError(f"l1_ratio must be a number between 0 and 1, not {l1_ratio!r}.")
+
+
 def checked_factors(factors: ArrayLike | None, n_columns: int) -> Floats:
     """One penalty factor a column: 1 unless given."""
     if factors is None:
         return np.ones(n_columns)
-    values = np.asarray(factors, dtype=np.float64)
-    if values.shape != (n_columns,):
+    values = np.asarray(factors)
+    if values.shape != (n_columns,) or values.dtype.kind not in "biuf":
         raise OptionError(
             f"penalty_factor needs one number for each of the {n_columns} coefficients, "
-            f"but has shape {values.shape}."
+            f"but is {values.dtype} of shape {values.shape}."
         )
     if not (np.isfinite(values) & (values >= 0)).all():
         raise OptionError("Each penalty_factor must be a finite number, 0 or more.")
-    return values
+    return values.astype(np.float64)
 
 
 def strength_per_mean(alpha: float, loss: Loss) -> float:
@@ -107,12 +112,12 @@ def strength_per_sum(alpha: float, total_weight: float) -> float:
 
 def strength_from_inverse(C: float, total_weight: float) -> float:
     """The `C` of LogisticRegression, which multiplies the summed loss."""
-    if not C > 0:
-        raise OptionError(f"C must be above 0 (infinity means no penalty), not {C}.")
+    if not (isinstance(C, Real) and float(C) > 0):
+        raise OptionError(f"C must be above 0 (infinity means no penalty), not {C!r}.")
     return 1.0 / (C * total_weight)
 
 
 def _checked(alpha: float) -> float:
-    if not 0 <= alpha < np.inf:
-        raise OptionError(f"alpha must be a finite number, 0 or more, not {alpha}.")
+    if not (isinstance(alpha, Real) and 0 <= float(alpha) < np.inf):
+        raise OptionError(f"alpha must be a finite number, 0 or more, not {alpha!r}.")
     return float(alpha)

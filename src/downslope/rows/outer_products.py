@@ -11,23 +11,28 @@ import numpy as np
 from downslope.compiled import inner, kernel
 from downslope.objective.loss import Floats
 from downslope.rows.expand import entry_scratch, number_tiles
-from downslope.rows.products import scattered_entries
+from downslope.rows.products import fetch_rows, scattered_entries
 from downslope.rows.span import Span
 
 PADDING = 3
 # BLAS is tuned for wide matrices. Up to this width a plain blocked loop is the faster.
-_NARROW = 128
+NARROW = 128
 _TILE_ROWS = 256
+_NO_EXTRAS = np.empty((0, 0))
 
 
-def add_products(span: Span, shift: Floats, weights: Floats, totals: Floats) -> None:
+def add_products(
+    span: Span, shift: Floats, weights: Floats, totals: Floats, extras: Floats = _NO_EXTRAS
+) -> None:
+    """A narrow, dense span may have `extras`: (columns, its rows) to put after the 1."""
     width = span.n_numbers + 1
     if not (weights.flags.writeable and weights.flags.c_contiguous):
         weights = weights.copy()
-    if width <= _NARROW:
+    if width <= NARROW:
         # Four spare rows hold weighted columns. The odd length keeps rows on distinct cache sets.
-        tile = np.zeros(((width + PADDING) // 4 * 4 + 4, _TILE_ROWS + 8))
-        _add_narrow(span.by_row, span.by_column, span.start, shift, weights, width, tile, totals)
+        tile = _aligned_zeros((width + len(extras) + PADDING) // 4 * 4 + 4, _TILE_ROWS + 8)
+        numbers = span.by_row, span.by_column
+        _add_narrow(*numbers, span.start, shift, extras, weights, width, tile, totals)
     else:
         for total, roots in zip(totals, np.sqrt(weights), strict=True):
             for _, tile in number_tiles(span, shift, roots):
@@ -36,18 +41,27 @@ def add_products(span: Span, shift: Floats, weights: Floats, totals: Floats) -> 
         _add_scattered(span, shift, weights, np.ones(width), *entry_scratch(len(shift)), totals)
 
 
+def _aligned_zeros(height: int, width: int) -> Floats:
+    """Starting on a cache line, so that no vector load straddles two."""
+    memory = np.zeros(height * width + 8)
+    skipped = -memory.__array_interface__["data"][0] % 64 // 8
+    return memory[skipped : skipped + height * width].reshape(height, width)
+
+
 @kernel
 def _add_narrow(
     by_row: Any,
     by_column: Any,
     start: int,
     shift: Any,
+    extras: Any,
     weights: Any,
     width: int,
     tile: Any,
     totals: Any,
 ) -> None:
     spare = len(tile) - 4
+    rows_per_fetch = 1 + 32 * _TILE_ROWS // (spare * (spare + 4))
     for i in range(_TILE_ROWS):
         tile[width - 1, i] = 1.0
     for first in range(0, weights.shape[1], _TILE_ROWS):
@@ -61,6 +75,10 @@ def _add_narrow(
             for j in range(len(by_column)):
                 for i in range(count):
                     tile[j, i] = by_column[j, np.uint64(start + first + i)] - shift[j]
+        for j in range(len(extras)):
+            for i in range(count):
+                tile[width + j, i] = extras[j, np.uint64(first + i)]
+        coming = first + count
         for k in range(len(weights)):
             for top in range(0, spare, 4):
                 for j in range(4):
@@ -69,8 +87,12 @@ def _add_narrow(
                         weighted[i] = column[i] * weights[k, np.uint64(first + i)]
                 for left in range(0, top + 1, 4):
                     _add_four_by_four(tile, spare, left, count, totals[k], top)
+                    # The next rows arrive from memory, a few at a time, while these are multiplied.
+                    if coming < first + 2 * count:
+                        fetch_rows(by_row, start + coming, rows_per_fetch)
+                        coming += rows_per_fetch
     for k in range(len(weights)):
-        for i in range(width):
+        for i in range(width + len(extras)):
             for j in range(i):
                 totals[k, j, i] = totals[k, i, j]
 

@@ -89,15 +89,30 @@ class Rows(Sweeper):
         return centre
 
     @cached_property
-    def has_wild_cells(self) -> bool:
-        """Whether a few cells may lie thousands of times further out than the rest of a column."""
-        if any(block.sparse is not None for block in self.blocks):
-            return True
-        if not self.n_numbers:
-            return False
+    def wildness(self) -> float:
+        """How many times further out than the rest of its column a cell may lie; 1 if unremarkable."""
+        found = self._wildness_of_numbers() if self.n_numbers else 1.0
+        for block in self.blocks:
+            if block.sparse is not None and block.sparse.nnz:
+                values = block.sparse.data
+                usual = np.median(np.abs(values[:: 1 + len(values) // 1000]))
+                found = max(found, max(values.max(), -values.min()) / (usual or 1.0))
+        return float(found) if found > 1000 else 1.0
+
+    def _wildness_of_numbers(self) -> float:
         ranges = self._few_numbers[-2] - self._few_numbers[1]
         spreads = np.sqrt(self.moments()[1][: self.n_numbers])
-        return bool(((spreads > 2 * ranges) & (ranges > 0)).any())
+        is_stretched = (spreads > 2 * ranges) & (ranges > 0)
+        stretches = spreads[is_stretched] / ranges[is_stretched] * np.sqrt(self.n_rows)
+        # In a column that is mostly one value, the others are compared among themselves.
+        rare = np.flatnonzero((ranges == 0) & (spreads > 0))
+        least, most = np.full(len(rare), np.inf), np.zeros(len(rare))
+        for span in self.spans if len(rare) else ():
+            numbers = span.by_row if span.by_column is None else span.by_column.T
+            distances = np.abs(numbers[span.start : span.stop, rare] - self.centre[rare])
+            least = np.minimum(least, distances.min(axis=0, where=distances > 0, initial=np.inf))
+            most = np.maximum(most, distances.max(axis=0))
+        return float(np.concatenate((stretches, most / least)).max(initial=1.0))
 
     def first_tiny_column(self) -> int | None:
         """A number column that varies, but so little that its squares underflow."""
@@ -115,6 +130,10 @@ class Rows(Sweeper):
 
     def moments(self) -> tuple[Floats, Floats]:
         """Each column's weighted mean and variance."""
+        return self._moments
+
+    @cached_property
+    def _moments(self) -> tuple[Floats, Floats]:
         means, squares = diagonal(self, self.centre)[0, :, :-1]
         with np.errstate(over="ignore", invalid="ignore"):
             variances = squares - means**2
@@ -162,6 +181,19 @@ class Rows(Sweeper):
     def of_columns(self, columns: Indices) -> Rows:
         """A copy of these columns, which must be in rising order."""
         blocks = [take_columns(block, columns, self.n_threads) for block in self.blocks]
+        return Rows(blocks, self.n_threads)
+
+    def target_bulk(self) -> tuple[float, float, float]:
+        """The middle of the targets, how far most lie from it, and how far the furthest does."""
+        picked = zip(self.blocks, spread_rows(self.blocks, 255), strict=True)
+        few = np.concatenate([np.asarray(block.target)[rows] for block, rows in picked])
+        middle = float(np.median(few))
+        targets = [np.asarray(block.target) for block in self.blocks if block.n_rows]
+        furthest = max(max(target.max() - middle, middle - target.min()) for target in targets)
+        return middle, float(np.quantile(np.abs(few - middle), 0.6)), float(furthest)
+
+    def with_targets_within(self, low: float, high: float) -> Rows:
+        blocks = [replace(b, target=np.asarray(b.target).clip(low, high)) for b in self.blocks]
         return Rows(blocks, self.n_threads)
 
     def of_target(self, index: int) -> Rows:

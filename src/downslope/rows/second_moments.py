@@ -16,7 +16,7 @@ from downslope.compiled import kernel
 from downslope.objective.formulas import MULTINOMIAL, SQUARED
 from downslope.objective.loss import Floats, Loss
 from downslope.rows.expand import entry_scratch, full_tiles
-from downslope.rows.outer_products import PADDING, add_products
+from downslope.rows.outer_products import NARROW, PADDING, add_products
 from downslope.rows.passes import add_gradient, new_scratch
 from downslope.rows.products import scattered_entries
 from downslope.rows.span import Span
@@ -64,6 +64,25 @@ def gram(rows: Sweeper, shift: Floats, weigh: Weighting = by_row_weight, n_sets:
     return _in_column_order(
         rows, rows.mean(visit, (n_sets, size + PADDING, size + PADDING), passes)
     )
+
+
+def gram_with_targets(rows: Sweeper, shift: Floats, levels: Floats) -> Floats | None:
+    """The matrix for x = (shifted columns, 1, targets − offset − levels), from one read of X.
+
+    None where the rows are so wide or scattered that a second read would hardly matter.
+    """
+    size = rows.n_columns + 1 + len(levels)
+    if rows.n_numbers < rows.n_columns or size > NARROW:
+        return None
+
+    def visit(span: Span, totals: Floats) -> None:
+        targets = np.subtract(span.target[span.start : span.stop].T, levels[:, None], order="C")
+        if len(span.offsets):
+            targets -= span.offsets[span.start : span.stop]
+        add_products(span, shift, by_row_weight(span), totals, targets)
+
+    totals = rows.mean(visit, (1, size + PADDING, size + PADDING), 1 + size // 32)
+    return totals[0, :size, :size]
 
 
 def second_order(

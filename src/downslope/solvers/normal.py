@@ -16,8 +16,10 @@ import numpy as np
 from downslope.errors import OptionError
 from downslope.objective.loss import Floats
 from downslope.rows.exact import exact_gradient
+from downslope.rows.rows import Evaluation
+from downslope.rows.second_moments import gram_with_targets
 from downslope.solvers.curvature.factored import MOST_PARAMETERS, Factor, Inverse
-from downslope.solvers.problem import Problem
+from downslope.solvers.problem import Point, Problem
 from downslope.solvers.result import Result, Status
 from downslope.solvers.tuned.ladder import Ladder
 from downslope.solvers.tuned.quasi_newton import QuasiNewton
@@ -37,7 +39,7 @@ def solve_normal(ladder: Ladder, *, polish: bool) -> Result:
             f"Solver 'normal' needs fewer than {MOST_PARAMETERS:,} columns, and this problem has "
             f"{problem.rows.n_columns:,}. Use solver 'auto'."
         )
-    point = problem.intercept_only
+    point = _first_pass(ladder)
     model = ladder.build(rung, point.parameters)
     assert isinstance(model, QuasiNewton)
     inverse = model.inverse
@@ -54,6 +56,25 @@ def solve_normal(ladder: Ladder, *, polish: bool) -> Result:
         _refine(ladder, inverse, coef, intercept, rounds, exactly=exactly)
     run = Run(parameters, point, Status.CONVERGED, 0.0, **ladder.findings())
     return replace(run.result(problem, log), coef=coef, intercept=intercept)
+
+
+def _first_pass(ladder: Ladder) -> Point:
+    """The intercept-only model. If the same read of X gives the Hessian, the ladder is told it."""
+    problem = ladder.problem
+    parameters, width = np.zeros(problem.shape), problem.shape[1]
+    if problem.fit_intercept:
+        parameters[:, -1] = problem.plain_intercept()
+    moments = gram_with_targets(problem.rows, problem.shift, parameters[:, -1])
+    if moments is None:
+        return problem.intercept_only
+    if not np.isfinite(moments.trace()):
+        problem.refuse_overflow()
+    ladder.known = 2.0 * moments[None, :width, :width]
+    losses, gradient = moments.diagonal()[width:], -2.0 * moments[width:, :width]
+    gradient[:, -1] *= problem.fit_intercept
+    return Point(
+        parameters, float(losses.sum()), gradient, Evaluation(losses, 4 * losses, gradient)
+    )
 
 
 def _refine(

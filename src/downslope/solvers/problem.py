@@ -12,17 +12,20 @@ from functools import cached_property
 from typing import NamedTuple, NoReturn
 
 import numpy as np
+from numpy.typing import NDArray
 
 from downslope.errors import CellError, DataError
 from downslope.objective.formulas import TWEEDIE_IDENTITY
 from downslope.objective.loss import Floats, Loss
 from downslope.objective.penalty import Penalty
-from downslope.rows.rows import Evaluation, Rows
+from downslope.rows.rows import ROUNDING, Evaluation, Rows
+from downslope.rows.second_moments import diagonal
 from downslope.rows.select import Indices
 
 # The gap is measured against the least loss, but never against less than this share of the
 # intercept-only model's.
 GAP_FLOOR = 1e-8
+EPSILON = float(np.finfo(np.float64).eps)
 
 
 class Point(NamedTuple):
@@ -92,6 +95,20 @@ class Problem:
                 "values above 0."
             )
         return self.loss.score_of(mean) - self.rows.mean_offset(self.loss)
+
+    def centred(self, sums: Floats, squares: Floats) -> tuple[Floats, Floats, Floats]:
+        """From Σ h·x and Σ h·x²: the means, the centred squares, and the latter's rounding error."""
+        total, sums, squares = sums[..., -1:], sums[..., :-1], squares[..., :-1]
+        if not self.fit_intercept:
+            return np.zeros_like(sums), squares, np.zeros_like(sums)
+        means = sums / np.maximum(total, 1e-300)
+        rounding = ROUNDING * squares + total * (EPSILON * self.shift) ** 2
+        return means, squares - means * sums, rounding
+
+    @cached_property
+    def constant_columns(self) -> NDArray[np.bool_]:
+        _, spread, rounding = self.centred(*diagonal(self.rows, self.shift)[0])
+        return spread <= rounding
 
     def refuse_overflow(self) -> NoReturn:
         """Name the cause of a sum that is not finite. Waiting for one spares X a checking pass."""

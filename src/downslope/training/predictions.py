@@ -45,7 +45,9 @@ class Predictions:
 
     def notes(self) -> list[str]:
         """What the rows predicted so far needed."""
-        notes = self._predictor.encoder.describe_fallbacks(+self._fallbacks)
+        # A line of the file that gets no prediction must not go unmentioned.
+        notes = [note for note in self._table.notes if note.startswith("Skipped")]
+        notes += self._predictor.encoder.describe_fallbacks(+self._fallbacks)
         if self._predictor.unlog is not None and self._capped:
             notes.append(self._predictor.unlog.describe(self._capped))
         return notes

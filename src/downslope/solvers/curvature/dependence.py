@@ -10,14 +10,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from downslope.objective.formulas import SQUARED
 from downslope.objective.loss import Floats
-from downslope.rows.rows import ROUNDING
 from downslope.rows.second_moments import triangular_factor
-from downslope.solvers.problem import Problem
+from downslope.solvers.problem import EPSILON, Problem
 
 Mask = NDArray[np.bool_]
 
-EPSILON = float(np.finfo(np.float64).eps)
 # A Gram matrix cannot be trusted along directions with eigenvalues below this share of its largest.
 WEAK = 1e-10
 # A unit combination of scaled columns that is shorter than this counts as zero.
@@ -58,13 +57,13 @@ def centred(problem: Problem, sums: Floats, squares: Floats) -> tuple[Floats, Fl
     The centred square is 0 for a column whose variation is no more than rounding. Without an
     intercept nothing is centred.
     """
-    total, sums, squares = sums[..., -1:], sums[..., :-1], squares[..., :-1]
-    if not problem.fit_intercept:
-        return np.zeros_like(sums), squares
-    means = sums / np.maximum(total, np.finfo(np.float64).tiny)
-    spread = squares - means * sums
-    rounding = ROUNDING * squares + total * (EPSILON * problem.shift) ** 2
-    return means, np.where(spread > rounding, spread, 0.0)
+    means, spread, rounding = problem.centred(sums, squares)
+    is_lost = spread <= rounding
+    if problem.loss.kind != SQUARED and is_lost.any():
+        # A few rows may hold all the curvature. Only the rows' own weights can show a constant.
+        varies = ~problem.constant_columns
+        return means, np.where(is_lost, np.maximum(rounding, 1e-200) * varies, spread)
+    return means, np.where(is_lost, 0.0, spread)
 
 
 def find_dependence(problem: Problem, gram: Floats) -> Dependence:

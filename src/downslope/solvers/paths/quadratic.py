@@ -13,9 +13,9 @@ from downslope.objective.loss import Floats
 from downslope.objective.penalty import Penalty
 from downslope.rows.rows import Rows
 from downslope.rows.second_moments import gram
+from downslope.solvers.active_set import ActiveSet
 from downslope.solvers.curvature.dependence import centred
 from downslope.solvers.curvature.factored import MOST_PARAMETERS, Factoriser
-from downslope.solvers.paths.active_set import ActiveSet
 from downslope.solvers.paths.path import Stop, at_strength
 from downslope.solvers.problem import Problem
 

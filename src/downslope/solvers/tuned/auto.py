@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from downslope.objective.formulas import HUBER, QUANTILE, SQUARED
-from downslope.objective.loss import Loss
+from downslope.objective.formulas import HUBER, MULTINOMIAL, QUANTILE, SQUARED
+from downslope.objective.loss import Floats, Loss
 from downslope.solvers.normal import solve_normal
 from downslope.solvers.options import Descent
 from downslope.solvers.problem import Problem
@@ -20,8 +20,9 @@ from downslope.solvers.tuned.run import Goal, Log
 
 _MOST_EPOCHS = 10_000
 _PROMISED_GAP = 1e-7
+_FAR = 1e4
 # A Hessian that costs more passes than this is worth avoiding, even for least squares.
-_CHEAP_HESSIAN = 3.5
+_CHEAP_HESSIAN = 5.5
 
 
 def solve_auto(problem: Problem, descent: Descent, start: Result | None, *, polish: bool) -> Result:
@@ -37,11 +38,41 @@ def solve_auto(problem: Problem, descent: Descent, start: Result | None, *, poli
     if loss.kind == SQUARED and loss.n_scores > 1:
         return _each_target(problem, descent, start, polish=polish)
 
-    goal = Goal(descent.tol or _PROMISED_GAP, polish)
+    if loss.kind in (HUBER, QUANTILE) and (
+        result := _without_far_targets(problem, descent, polish)
+    ):
+        return result
+    return _descend(problem, descent, start, polish)
+
+
+def _without_far_targets(problem: Problem, descent: Descent, polish: bool) -> Result | None:
+    """A robust fit with absurd targets drawn in, so that they do not drown the others' digits.
+
+    A row that is an outlier either way pulls just as hard, so the optimum does not move.
+    """
+    rows = problem.rows
+    middle, spread, furthest = rows.target_bulk()
+    limit = _FAR * spread
+    if not 0 < 10 * limit < furthest or any(block.offsets is not None for block in rows.blocks):
+        return None
+    near = replace(problem, rows=rows.with_targets_within(middle - limit, middle + limit))
+    result = _descend(near, descent, None, polish)
+    _, reach = rows.movement(
+        problem.shift, problem.from_user(result.coef, result.intercept - middle)
+    )
+    if reach[0] + result.loss.shape * result.loss.scale > limit / 2:
+        return None
+    optimum = problem.from_user(result.coef, result.intercept)
+    true, drawn_in = (replace(own, loss=result.loss).at(optimum).value for own in (problem, near))
+    history = replace(result.history, loss=result.history.loss + (true - drawn_in))
+    return replace(result, history=history)
+
+
+def _descend(problem: Problem, descent: Descent, start: Result | None, polish: bool) -> Result:
+    loss, goal = problem.loss, Goal(descent.tol or _PROMISED_GAP, polish)
     log = Log(descent.max_iter or _MOST_EPOCHS)
-    parameters = None if start is None else problem.from_user(start.coef, start.intercept)
-    if parameters is not None and problem.penalty.positive:
-        parameters[:, :-1] = parameters[:, :-1].clip(min=0.0)
+    parameters = None if start is None else _warm_start(problem, start)
+    start = None if parameters is None else start
     if loss.kind == HUBER:
         problem = replace(problem, loss=loss._replace(scale=(start or problem).loss.scale or 1.0))
         problem, run = minimise_huber(problem, goal, log, parameters)
@@ -50,6 +81,25 @@ def solve_auto(problem: Problem, descent: Descent, start: Result | None, *, poli
     else:
         run = minimise(problem, goal, log, parameters)
     return run.result(problem, log)
+
+
+def _warm_start(problem: Problem, start: Result) -> Floats | None:
+    """An earlier fit, cleared of what no step would change. It may come from other data."""
+    parameters = problem.from_user(start.coef, start.intercept)
+    means, variances = problem.rows.moments()
+    parameters[:, :-1][:, (variances == 0) & (problem.fit_intercept | (means == 0))] = 0.0
+    if problem.penalty.positive:
+        parameters[:, :-1] = parameters[:, :-1].clip(min=0.0)
+    elif problem.loss.kind == MULTINOMIAL and problem.penalty.is_smooth:
+        parameters -= parameters.mean(axis=0)
+    if problem.loss.kind in (HUBER, QUANTILE):
+        absolute = replace(problem, loss=Loss.quantile(0.5))
+        return (
+            parameters
+            if absolute.at(parameters).value < 2 * absolute.intercept_only.value
+            else None
+        )
+    return parameters
 
 
 def _each_target(

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from downslope.objective.formulas import SQUARED
+from downslope.objective.formulas import QUANTILE, SQUARED
 from downslope.objective.loss import Floats
 from downslope.solvers.problem import GAP_FLOOR, Point
 from downslope.solvers.result import Status
@@ -47,14 +47,18 @@ class _Guide:
         return self.rung.is_exact and not self.gains
 
 
-class Descender:
-    """Descends on `ladder.problem` until `goal` is met, adding its epochs to `log`."""
+def descend(ladder: Ladder, goal: Goal, log: Log, point: Point) -> Run:
+    """Descend on `ladder.problem` from `point` until `goal` is met, adding the epochs to `log`."""
+    return _Descender(ladder, goal, log).run(point)
 
-    def __init__(self, ladder: Ladder, goal: Goal, log: Log, *, always_newton: bool = False):
+
+class _Descender:
+    def __init__(self, ladder: Ladder, goal: Goal, log: Log) -> None:
         self.ladder, self.problem, self.goal, self.log = ladder, ladder.problem, goal, log
-        self.always_newton = always_newton
         self.top = len(ladder.rungs) - 1
         self.can_be_exact = ladder.rungs[-1].is_exact
+        # A quantile's curvature changes too fast for an old one to be of any use.
+        self.always_newton = self.can_be_exact and self.problem.loss.kind == QUANTILE
         self.finest_gap = goal.gap
         if goal.polish:
             self.finest_gap = min(goal.gap, FULL_PRECISION if self.can_be_exact else 1e-13)
@@ -185,7 +189,9 @@ class Descender:
         if not (self.goal.polish and shrinking) and self._leaves_quadratic(guide, step):
             if self.can_be_exact:
                 self.always_newton = True
-                if not guide.is_newton or gain > _SEPARATION_GAP * self.goal.floor / GAP_FLOOR:
+                # A wild cell hides the other rows' gain by a factor of its size.
+                depth = min(_SEPARATION_GAP, 1e-5 / self.problem.rows.wildness)
+                if not guide.is_newton or gain > depth * self.goal.floor / GAP_FLOOR:
                     return None
             if not (shrinking and self.can_be_exact) and (columns := self._running_off(step)):
                 return self._separated(point, gap, columns)
@@ -207,7 +213,7 @@ class Descender:
         if not (may_run_off or self.can_be_exact):
             return False
         _, reach = problem.rows.movement(problem.shift, _felt(step))
-        return reach.max() > _QUADRATIC_REACH and bool(may_run_off or problem.rows.has_wild_cells)
+        return reach.max() > _QUADRATIC_REACH and bool(may_run_off or problem.rows.wildness > 1)
 
     def _separating_wholly(self, point: Point) -> tuple[int, ...]:
         """The columns to blame if the loss has all but vanished, which no finite optimum allows."""

@@ -75,6 +75,7 @@ class Ladder:
         self.constant: Mask = np.zeros(rows.n_columns, dtype=bool)
         self.row_space: RowSpace | None = None
         self.diagonal: Diagonal | None = None
+        self.known: Floats | None = None  # A least-squares Hessian that the caller already has.
         self.whole: Factor | ProximalNewton | None = None
         wanted = max(rows.n_rows // _SAMPLE_SHARE, _SAMPLED_ROWS_PER_COLUMN * rows.n_columns)
         # A quantile's curvature lies in a few rows, which a sample would miss.
@@ -136,8 +137,10 @@ class Ladder:
             return QuasiNewton(self.row_space)
         # The curvature of least squares is the same everywhere.
         if problem.loss.kind != SQUARED or self.whole is None:
-            hessians = loss_hessian(
-                problem, parameters, coupled=form is Form.WHOLE, damping=damping
+            hessians = (
+                self.known
+                if self.known is not None
+                else loss_hessian(problem, parameters, coupled=form is Form.WHOLE, damping=damping)
             )
             if not problem.penalty.is_smooth:
                 self.whole = ProximalNewton(problem, hessians[0])

@@ -8,9 +8,10 @@ import numpy as np
 from scipy.linalg import lapack
 
 from downslope.objective.loss import Floats
+from downslope.objective.penalty import Penalty
+from downslope.solvers.active_set import ActiveSet
 from downslope.solvers.curvature.dependence import WEAK, Mask, centred
 from downslope.solvers.problem import Point, Problem
-from downslope.solvers.tuned.active_set import minimise_model, model_decrease
 
 
 class ProximalNewton:
@@ -47,7 +48,7 @@ class ProximalNewton:
         start, gradient = parameters * self.unit, point.gradient.ravel() * self.scale
         move = minimise_model(self.hessian, gradient, self.l1, self.positive, start)
         self.slope = gradient + self.hessian @ move
-        decrease = model_decrease(gradient, self.slope, self.l1, start, move)
+        decrease = _decrease(gradient, self.slope, self.l1, start, move)
         left = np.where(start + move == 0, self._pull() - self.l1, 0.0).clip(min=0.0)
         left += np.abs(self.slope + self.l1 * np.sign(start + move)) * (start + move != 0)
         # Even along a direction that is only just not null, what is left could not matter.
@@ -72,7 +73,7 @@ class ProximalNewton:
             self._pull() >= (1 - 1e-7) * self.l1 - 1e-12 * np.abs(values * self.unit).max()
         )
         tied = np.flatnonzero(((values != 0) | at_threshold | ~bounded) & (self.scale > 0))
-        null = null_directions(self.hessian[np.ix_(tied, tied)]) * self.scale[tied, None]
+        null = _null_directions(self.hessian[np.ix_(tied, tied)]) * self.scale[tied, None]
         if not null.size:
             return parameters
         signs = np.where(values != 0, np.sign(values), np.where(self.slope > 0, -1.0, 1.0))
@@ -86,7 +87,26 @@ class ProximalNewton:
         return shorter if after <= before * (1 + 1e-10) else parameters
 
 
-def null_directions(hessian: Floats) -> Floats:
+def minimise_model(
+    hessian: Floats, gradient: Floats, l1: Floats, positive: Mask, start: Floats
+) -> Floats:
+    """The move m that minimises g·m + m·H·m/2 + Σ l1·|start + m|, for H with a unit diagonal."""
+    # A free parameter is measured from where it stands, so that a large one costs no digits.
+    origin = start * ((l1 > 0) | positive)
+    penalty = Penalty(l1, np.zeros_like(l1), positive=True)
+    active_set = ActiveSet(hessian, hessian @ origin - gradient, penalty, origin, exempt=~positive)
+    active_set.solve(1.0)
+    return active_set.coef - origin
+
+
+def _decrease(gradient: Floats, slope: Floats, l1: Floats, start: Floats, move: Floats) -> float:
+    """How much the move lowers the model, given its slope before and after."""
+    same_side = np.sign(start + move) == np.sign(start)
+    growth = np.where(same_side, np.sign(start) * move, np.abs(start + move) - np.abs(start))
+    return -float((0.5 * (gradient + slope) * move + l1 * growth).sum())
+
+
+def _null_directions(hessian: Floats) -> Floats:
     """The directions, as columns, in which a matrix with a unit diagonal has no curvature."""
     factor, failed = lapack.dpotrf(hessian) if len(hessian) else (hessian, False)
     if not failed and (factor.diagonal() ** 2 > WEAK).all():

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from downslope.objective.formulas import MULTINOMIAL
 from downslope.objective.loss import Floats
 from downslope.solvers.problem import Point, Problem
 from downslope.solvers.progress import report
@@ -70,8 +71,13 @@ class Run(NamedTuple):
     separating: tuple[int, ...] = ()
 
     def result(self, problem: Problem, log: Log) -> Result:
+        coef, intercept = problem.to_user(self.parameters)
+        if problem.loss.kind == MULTINOMIAL:
+            # Classes' intercepts are decided only up to a common shift.
+            intercept -= intercept.mean()
         return Result(
-            *problem.to_user(self.parameters),
+            coef,
+            intercept,
             problem.loss,
             self.status,
             self.gap,

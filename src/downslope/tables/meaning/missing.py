@@ -63,10 +63,15 @@ def find_codes(pieces: Sequence[Floats], low: float, high: float) -> list[float]
         return []
     sample = np.unique(np.concatenate([p[(p >= low) & (p <= high)][:1000] for p in pieces]))
     step = float(np.diff(sample).mean()) if len(sample) > 1 else high - low
+    counts = {code: sum(np.count_nonzero(p == code) for p in pieces) for code in suspects}
+    n_cells = sum(map(len, pieces))
     return [
         code
-        for code in suspects
-        if _is_far(code, low, high, step) and sum(np.count_nonzero(p == code) for p in pieces) > 1
+        for code, count in counts.items()
+        # A code as ordinary as 99 is more likely a real value where it is common.
+        if count > 1
+        and _is_far(code, low, high, step)
+        and not (0 < code < 100 and 5 * count > n_cells)
     ]
 
 

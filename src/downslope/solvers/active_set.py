@@ -39,10 +39,14 @@ class _Factor(NamedTuple):
 class ActiveSet:
     """H has a unit diagonal, or 0 for a constant column. It may be wider than `pull`, unused."""
 
-    def __init__(self, hessian: Floats, pull: Floats, penalty: Penalty, start: Floats) -> None:
+    def __init__(
+        self, hessian: Floats, pull: Floats, penalty: Penalty, start: Floats, exempt: Any = False
+    ) -> None:
+        """`exempt` marks the columns that may be negative even if the penalty is `positive`."""
         size = len(pull)
         self._hessian, self._pull, self._penalty = hessian, pull, penalty
         self.coef = np.append(start, np.zeros(size - len(start)))
+        self._positive = np.full(size, penalty.positive) & ~np.asarray(exempt)
         self._slope = np.empty(size)
         vectors = np.empty(size, dtype=np.intp), np.empty(size), np.empty(size), np.empty((size, 2))
         self._factor = _Factor(np.empty((size, size)), *vectors)
@@ -55,8 +59,17 @@ class ActiveSet:
         if self._count is None or l2.any():
             self._count = self._factorise(l1, l2)
         arrays = self._hessian, self._pull, l1, l2, self.coef, self._slope
-        self._count, settled = _settle(*arrays, penalty.positive, self._factor, self._count)
-        return bool(settled)
+        # In bursts of a fraction of a second, so that Ctrl-C is heard.
+        burst = max(2, 2**27 // max(1, len(l1)) ** 2)
+        most = 100 + 4 * len(l1)
+        for first in range(0, most, burst):
+            attempts = first, min(most, first + burst)
+            self._count, settled = _settle(
+                *arrays, self._positive, self._factor, self._count, attempts
+            )
+            if settled:
+                return True
+        return False
 
     def _factorise(self, l1: Floats, l2: Floats) -> int:
         active, factor = np.flatnonzero(self.coef), self._factor
@@ -69,7 +82,7 @@ class ActiveSet:
             self.coef[:] = 0.0
             return 0
         factor.columns[:count] = active
-        is_bounded = (l1[active] > 0) | self._penalty.positive
+        is_bounded = (l1[active] > 0) | self._positive[active]
         factor.signs[:count] = np.sign(self.coef[active]) * is_bounded
         return count
 
@@ -82,12 +95,13 @@ def _settle(
     l2: Any,
     coef: Any,
     slope: Any,
-    positive: bool,
+    positive: Any,
     factor: Any,
     count: int,
+    attempts: tuple[int, int],
 ) -> tuple[int, bool]:
     """How many columns end up active, and whether that is the optimum."""
-    for attempt in range(100 + 4 * len(coef)):
+    for attempt in range(attempts[0], attempts[1]):
         noise = _find_slope(hessian, pull, l2, coef, slope, factor.columns, count)
         unsettled = 0.0
         for i in range(count):
@@ -126,7 +140,7 @@ def _admit(
     l2: Any,
     coef: Any,
     slope: Any,
-    positive: bool,
+    positive: Any,
     factor: Any,
     count: int,
     noise: float,
@@ -135,7 +149,7 @@ def _admit(
     for added in range(2 + count // 16):
         best, most = -1, noise
         for j in range(len(slope)):
-            excess = (-slope[j] if positive else abs(slope[j])) - l1[j]
+            excess = (-slope[j] if positive[j] else abs(slope[j])) - l1[j]
             if excess > most and coef[j] == 0.0 and not _is_among(j, factor.columns, count):
                 best, most = j, excess
         if best < 0:
@@ -149,7 +163,7 @@ def _admit(
         if pivot < _WEAK_PIVOT and added:
             break
         row[count] = math.sqrt(max(pivot, _LEAST_PIVOT))
-        sign = -math.copysign(1.0, slope[best]) if positive or l1[best] > 0 else 0.0
+        sign = -math.copysign(1.0, slope[best]) if positive[best] or l1[best] > 0 else 0.0
         factor.columns[count], factor.signs[count] = best, sign
         slope[best] += l1[best] * sign
         count += 1
