@@ -212,8 +212,8 @@ def test_bad_options_are_refused_before_any_data_is_read(options, message):
 
 def test_a_line_that_gets_no_prediction_is_mentioned(tmp_path):
     columns = np.random.default_rng(0).normal(size=(5, 30))
-    model = ds.train(dict(zip("abcdy", columns, strict=True)), target="y")
+    model = train(dict(zip("abcdy", columns, strict=True)), target="y")
     path = tmp_path / "new.csv"
     path.write_text("a,b,c,d\n1,1,1,1\n,,,\n2,2,2,2\n")
-    with pytest.warns(ds.DataWarning, match="Skipped 1 empty row"):
+    with pytest.warns(DataWarning, match="Skipped 1 empty row"):
         assert len(model.predict(path)) == 2

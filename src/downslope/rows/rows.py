@@ -90,7 +90,7 @@ class Rows(Sweeper):
 
     @cached_property
     def wildness(self) -> float:
-        """How many times further out than the rest of its column a cell may lie; 1 if unremarkable."""
+        """How many times further out than the rest of its column a cell may lie, or 1."""
         found = self._wildness_of_numbers() if self.n_numbers else 1.0
         for block in self.blocks:
             if block.sparse is not None and block.sparse.nnz:

@@ -97,7 +97,7 @@ class Problem:
         return self.loss.score_of(mean) - self.rows.mean_offset(self.loss)
 
     def centred(self, sums: Floats, squares: Floats) -> tuple[Floats, Floats, Floats]:
-        """From Σ h·x and Σ h·x²: the means, the centred squares, and the latter's rounding error."""
+        """From Σ h·x and Σ h·x²: the means, the centred squares, and their rounding error."""
         total, sums, squares = sums[..., -1:], sums[..., :-1], squares[..., :-1]
         if not self.fit_intercept:
             return np.zeros_like(sums), squares, np.zeros_like(sums)

@@ -10,11 +10,10 @@ from downslope.objective.loss import Floats
 from downslope.rows.columns import Columns
 from downslope.rows.select import Indices
 from downslope.solvers.active_set import ActiveSet
-from downslope.solvers.curvature.dependence import EPSILON
 from downslope.solvers.curvature.wide import RowSpace
 from downslope.solvers.paths.path import Stop
 from downslope.solvers.paths.quadratic import in_units
-from downslope.solvers.problem import Problem
+from downslope.solvers.problem import EPSILON, Problem
 
 _STRENGTHS_A_PASS = 8
 _FEWEST_JOINING = 100
