@@ -26,7 +26,8 @@ def million_epochs():
             intercept -= 0.001 * 2 * np.mean(errors)
 
     ours = best_time(lambda: model.fit(x[:, None], y))[0]
-    return Outcome(ours, 10 * best_time(loop, 1)[0], "a NumPy loop", "peer: ten times 100k epochs")
+    note = "epochs past the last digit are copied; peer: ten times 100k epochs"
+    return Outcome(ours, 10 * best_time(loop, 1)[0], "a NumPy loop", note)
 
 
 def five_epochs(X, y):
