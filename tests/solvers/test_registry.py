@@ -20,7 +20,7 @@ PENALTIES = {
     "positive": {"positive": True},
 }
 # The gap that each solver must reach at its defaults.
-GAPS = {"auto": 1e-9, "normal": 1e-12}
+GAPS = {"auto": 1e-9, "normal": 1e-12, "batch": 1.1e-7, "minibatch": 1.1e-7, "sgd": 1.1e-7}
 
 
 @cache
@@ -50,11 +50,18 @@ def check(objective, least, storage, solver):
         with pytest.raises(OptionError, match="solver 'auto'"):
             solve(problem, Descent(solver=solver))
         return
-    result = solve(problem, Descent(solver=solver))
+    descent, gap = Descent(solver=solver), GAPS[solver]
+    if objective.loss == "quantile" and descent.is_textbook:
+        # First-order steps find the last digits of a loss with corners only slowly.
+        descent, gap = Descent(solver=solver, tol=1e-3), 1.1e-3
+    result = solve(problem, descent)
     value = objective.value(result.coef, result.intercept, result.loss.scale)
-    assert value / least - 1 == pytest.approx(0, abs=GAPS[solver])
+    assert value / least - 1 == pytest.approx(0, abs=gap)
     assert result.converged
-    assert not objective.positive or result.coef.min() == 0
+    if objective.positive:
+        # Raising a column's coefficient for every class costs nothing, so there 0 is optional.
+        is_free = objective.loss == "multinomial" and descent.is_textbook
+        assert result.coef.min() >= 0 if is_free else result.coef.min() == 0
 
 
 @pytest.mark.parametrize("solver", GAPS)
