@@ -127,7 +127,7 @@ class Objective:
     def _least_quantile(self):
         """The dual programme: the most of u·y − conjugate penalty, for u between the two slopes."""
         y, shares = self.y - self.base, self.shares
-        n, d = self.X.shape
+        n = len(y)
         if not self.l2.any():
             ones, rows = np.ones((n, 1)) * self.fit_intercept, sparse.eye(n)
             equalities = sparse.hstack(

@@ -12,6 +12,7 @@ from downslope.errors import (
 from downslope.lazy import lazy_names
 
 if TYPE_CHECKING:
+    from downslope import plot
     from downslope.estimators import (
         ElasticNet,
         ElasticNetCV,
@@ -56,6 +57,7 @@ __all__ = [
     "TweedieRegressor",
     "load",
     "minimize",
+    "plot",
     "regularisation_path",
     "train",
 ]
@@ -79,6 +81,7 @@ __getattr__ = lazy_names(
             "TweedieRegressor",
             "regularisation_path",
         ),
+        "plot": (),
         "solvers.textbook.function": ("minimize",),
         "training": ("Model", "load", "train"),
     },

@@ -7,9 +7,11 @@ from typing import Any
 
 
 def lazy_names(package: str, homes: dict[str, tuple[str, ...]]) -> Callable[[str], Any]:
-    """A module `__getattr__` that finds each name in its submodule of `package`."""
+    """A module `__getattr__` that finds these submodules of `package`, and the names in them."""
 
     def find(name: str) -> Any:
+        if name in homes:
+            return import_module(f"{package}.{name}")
         for home, names in homes.items():
             if name in names:
                 value = getattr(import_module(f"{package}.{home}"), name)
