@@ -112,7 +112,7 @@ def to_optimum(ours, peers, objective, note=""):
             print(f"  {peer.name}: not installed ({error.name})", file=sys.stderr)
             continue
         limit = min(PATIENCE, 1.2 * fastest[0] + 0.2)
-        attempts = list(_in_child(_attempts, peer, objective, our_value, limit))
+        attempts = list(in_child(_attempts, peer, objective, our_value, limit))
         if any(gap < -OUR_GAP for _, gap, _ in attempts):
             raise AssertionError(f"{peer.name} found a lower objective than Downslope")
         fastest = min([fastest, *((t, peer.name) for t, gap, _ in attempts if gap <= PEER_GAP)])
@@ -135,7 +135,7 @@ def _attempts(peer, objective, least, limit):
             return
 
 
-def _in_child(generate, *arguments):
+def in_child(generate, *arguments):
     """Run a generator in a forked process, which an alarm can end even in compiled code."""
     reader, writer = multiprocessing.Pipe(duplex=False)
 

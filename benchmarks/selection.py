@@ -9,7 +9,7 @@ import numpy as np
 
 import downslope as ds
 from benchmarks import data
-from benchmarks.race import Outcome, Unavailable, _in_child, best_time, race, timed
+from benchmarks.race import Outcome, Unavailable, best_time, in_child, race, timed
 
 TRIAL_SECONDS = 10
 
@@ -22,7 +22,7 @@ def against(ours, peers, compare, outsiders=None):
     our_time, mine = best_time(ours)
     finishers, peers = [], dict(peers)
     for name, call in (outsiders or {}).items():
-        if list(_in_child(_trial, call)):
+        if list(in_child(_trial, call)):
             peers[name] = call
         else:
             print(f"  {name}: no answer within {TRIAL_SECONDS} s", file=sys.stderr)
