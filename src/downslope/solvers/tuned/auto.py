@@ -20,6 +20,7 @@ from downslope.solvers.tuned.run import Goal, Log
 
 _MOST_EPOCHS = 10_000
 _PROMISED_GAP = 1e-7
+# Robust losses draw targets in to this many times the bulk's spread from its middle.
 _FAR = 1e4
 # A Hessian that costs more passes than this is worth avoiding, even for least squares.
 _CHEAP_HESSIAN = 5.5
@@ -31,9 +32,8 @@ def solve_auto(problem: Problem, descent: Descent, start: Result | None, *, poli
         ladder = Ladder(problem)
         top = ladder.rungs[-1]
         shared = loss.n_scores > 1 and top.cost < 30 * loss.n_scores
-        if top.is_exact and (
-            polish or shared or top.cost < _CHEAP_HESSIAN or ladder.rungs == [top]
-        ):
+        is_cheap = top.cost < _CHEAP_HESSIAN or ladder.rungs == [top]
+        if top.is_exact and (polish or shared or is_cheap):
             return solve_normal(ladder, polish=polish)
     if loss.kind == SQUARED and loss.n_scores > 1:
         return _each_target(problem, descent, start, polish=polish)
@@ -94,11 +94,8 @@ def _warm_start(problem: Problem, start: Result) -> Floats | None:
         parameters -= parameters.mean(axis=0)
     if problem.loss.kind in (HUBER, QUANTILE):
         absolute = replace(problem, loss=Loss.quantile(0.5))
-        return (
-            parameters
-            if absolute.at(parameters).value < 2 * absolute.intercept_only.value
-            else None
-        )
+        if not absolute.at(parameters).value < 2 * absolute.intercept_only.value:
+            return None
     return parameters
 
 

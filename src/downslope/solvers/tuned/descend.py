@@ -106,14 +106,12 @@ class _Descender:
     def _learn(self, level: int, point: Point, old: _Guide | None = None) -> _Guide:
         level = min(level, self.top)
         # What the last epochs gained stands for what is left: a poor model cannot inflate it.
-        to_gain = (
-            max(0.0, self.values[len(self.values) * 3 // 4] - point.value) if self.values else 0.0
-        )
-        while (
-            model := self.ladder.build(self.ladder.rungs[level], point.parameters, to_gain)
-        ) is None:
+        earlier = self.values[len(self.values) * 3 // 4] if self.values else point.value
+        to_gain = max(0.0, earlier - point.value)
+        rungs = self.ladder.rungs
+        while (model := self.ladder.build(rungs[level], point.parameters, to_gain)) is None:
             level += 1
-        rung = self.ladder.rungs[level]
+        rung = rungs[level]
         # A rough inverse leans on its corrections, which stay true when it is replaced.
         if rung.is_rough and isinstance(model, QuasiNewton) and old is not None:
             model.pairs = getattr(old.model, "pairs", model.pairs)
