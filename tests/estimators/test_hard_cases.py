@@ -393,3 +393,8 @@ def test_columns_with_numbers_for_names_are_matched_too(rng):
 def test_a_parameter_of_the_wrong_type_is_named(model):
     with pytest.raises(ds.OptionError, match=r"alpha|l1_ratio|C must|penalty_factor"):
         model.fit([[1], [2]], [0, 1])
+
+
+def test_a_class_weight_for_an_unknown_label_is_refused():
+    with pytest.raises(ds.OptionError, match="class_weight does not match y"):
+        ds.LogisticRegression(class_weight={"yse": 2}).fit([[1], [2]], ["no", "yes"])

@@ -110,7 +110,10 @@ class Classifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
             totals = np.bincount(codes, weights)
             per_class = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1)
         elif isinstance(self.class_weight, dict):
-            per_class = compute_class_weight(self.class_weight, classes=classes, y=classes)
+            try:
+                per_class = compute_class_weight(self.class_weight, classes=classes, y=classes)
+            except ValueError as error:
+                raise OptionError(f"class_weight does not match y. {error}") from None
         else:
             raise OptionError(
                 f"class_weight must be None, 'balanced' or a dictionary, not {self.class_weight!r}."
