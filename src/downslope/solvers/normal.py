@@ -61,9 +61,7 @@ def solve_normal(ladder: Ladder, *, polish: bool) -> Result:
 def _first_pass(ladder: Ladder) -> Point:
     """The intercept-only model. If the same read of X gives the Hessian, the ladder is told it."""
     problem = ladder.problem
-    parameters, width = np.zeros(problem.shape), problem.shape[1]
-    if problem.fit_intercept:
-        parameters[:, -1] = problem.plain_intercept()
+    parameters, width = problem.plain_parameters, problem.shape[1]
     moments = gram_with_targets(problem.rows, problem.shift, parameters[:, -1])
     if moments is None:
         return problem.intercept_only

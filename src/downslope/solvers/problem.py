@@ -75,12 +75,16 @@ class Problem:
         return np.hstack((coef_part, point.gradient[:, -1:]))
 
     @cached_property
-    def intercept_only(self) -> Point:
+    def plain_parameters(self) -> Floats:
         """Zero coefficients, and the intercept that predicts the mean target."""
         parameters = np.zeros(self.shape)
         if self.fit_intercept:
             parameters[:, -1] = self.plain_intercept()
-        point = self.at(parameters)
+        return parameters
+
+    @cached_property
+    def intercept_only(self) -> Point:
+        point = self.at(self.plain_parameters)
         if point.value == math.inf:
             self.refuse_overflow()
         return point

@@ -36,9 +36,7 @@ def try_plain_newton(problem: Problem, log: Log, start: Floats | None) -> Run | 
     differentiate = second_order(rows, loss, problem.shift)
     l2 = np.append(penalty.l2, 0.0)
     ridge = np.diag(l2)
-    if (parameters := start) is None:
-        parameters = np.zeros(problem.shape)
-        parameters[:, -1] = problem.plain_intercept()
+    parameters = problem.plain_parameters if start is None else start
     points: list[Point] = []
     for _ in range(min(_MOST_EPOCHS, log.most_epochs - len(log.epochs))):
         sums, gradient, hessian = differentiate(parameters)
