@@ -12,6 +12,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields
 from difflib import get_close_matches
 from numbers import Integral, Real
+from os import PathLike
 from typing import Any, TypeVar, get_type_hints
 
 from downslope.errors import OptionError
@@ -24,12 +25,14 @@ LOSSES = ("squared", "logistic", "poisson", "gamma", "tweedie", "huber", "quanti
 LOG_LINK_LOSSES = ("poisson", "gamma", "tweedie")
 PENALTIES = ("auto", "none", "ridge", "lasso", "elastic-net")
 STANDARD_ERRORS = ("auto", "classical", "robust", "none")
+DEVICES = ("cpu", "cuda")
 
 # Fields named as scikit-learn names them, and what tables and commands call them.
 RENAMED = {"max_iter": "epochs", "random_state": "seed"}
 
 # The option that sets a loss's own parameter, and its default.
 _SHAPES = {"quantile": ("quantile", 0.5), "tweedie": ("power", 1.5), "huber": ("epsilon", 1.35)}
+_SIZE = re.compile(r"\s*(\d{1,20}(?:\.\d*)?|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.I | re.ASCII)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,6 +103,8 @@ class Coefficients:
         l1_ratio: The share of an elastic net that is lasso (0.5 if not given).
         positive: Allow no negative coefficient.
         intercept: Fit an intercept.
+        components: Regress on this many principal components of the features, or on those that
+            hold this share of their variance.
         standard_errors: One of auto, classical, robust and none. Auto gives classical ones to
             models of up to 300 coefficients.
     """
@@ -109,6 +114,7 @@ class Coefficients:
     l1_ratio: float | None = None
     positive: bool = False
     intercept: bool = True
+    components: int | float | None = None
     standard_errors: str = "auto"
 
     def __post_init__(self) -> None:
@@ -182,6 +188,52 @@ class Validation:
             raise OptionError(f"--seed is a whole number from 0 to 2³² − 1, not {self.seed!r}.")
 
 
+@dataclass(frozen=True, kw_only=True)
+class Placement:
+    """Where a table's rows are kept.
+
+    Attributes:
+        memory: Keep rows in memory up to this size, such as 512MB, and the rest in a temporary
+            file. If not given, a safe share of what the process may use.
+        scheduler: The address of a Dask scheduler, whose workers then read and hold the rows.
+    """
+
+    memory: int | str | None = None
+    scheduler: Any = None
+
+    def __post_init__(self) -> None:
+        if self.memory is not None:
+            _in_bytes(self.memory)
+        is_address = isinstance(self.scheduler, str) and self.scheduler.strip()
+        if not (self.scheduler is None or is_address or hasattr(self.scheduler, "scheduler_info")):
+            raise OptionError(
+                f"--scheduler is a Dask scheduler's address or a Client, not {self.scheduler!r}."
+            )
+
+    @property
+    def limit(self) -> int | None:
+        """`memory` in bytes."""
+        return None if self.memory is None else _in_bytes(self.memory)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Computing:
+    """Where a fit runs, and how it outlives an interruption.
+
+    Attributes:
+        device: Where to fit: cpu, or cuda for an NVIDIA GPU.
+        checkpoint: Save the fit's progress in this file, and resume from it if it is there.
+    """
+
+    device: str = "cpu"
+    checkpoint: str | PathLike[str] | None = None
+
+    def __post_init__(self) -> None:
+        _require_choice("device", self.device, DEVICES)
+        if not isinstance(self.checkpoint, str | PathLike | None) or self.checkpoint == "":
+            raise OptionError(f"--checkpoint is the name of a file, not {self.checkpoint!r}.")
+
+
 @dataclass(frozen=True)
 class Options:
     """Everything that `train` was told."""
@@ -192,6 +244,8 @@ class Options:
     features: FeatureOptions
     reading: ReadOptions
     descent: Descent
+    placement: Placement
+    computing: Computing
 
     def __post_init__(self) -> None:
         if self.descent.early_stopping and self.validation.validation_size == 0:
@@ -200,19 +254,26 @@ class Options:
     @classmethod
     def records(cls) -> dict[str, Any]:
         """The class of each part, by name."""
-        return get_type_hints(cls)
+        parts = get_type_hints(cls)
+        return {name: parts[name] for name in parts if name not in ("placement", "computing")}
 
     @classmethod
     def of(cls, keywords: Mapping[str, Any]) -> Options:
         """Deal flat keywords out to the records that declare them."""
         keywords = {"seed": 0} | {RENAMED.get(name, name): v for name, v in keywords.items()}
-        _refuse_unknown(keywords, cls.records().values())
-        return cls(**{name: _filled(kind, keywords) for name, kind in cls.records().items()})
+        _refuse_unknown(keywords, get_type_hints(cls).values())
+        return cls(**{name: _filled(kind, keywords) for name, kind in get_type_hints(cls).items()})
 
 
 def read_options(keywords: Mapping[str, Any]) -> ReadOptions:
     _refuse_unknown(keywords, [ReadOptions])
     return ReadOptions(**keywords)
+
+
+def table_options(keywords: Mapping[str, Any]) -> tuple[ReadOptions, Placement]:
+    """How to read a table and where to keep it, from flat keywords."""
+    _refuse_unknown(keywords, [ReadOptions, Placement])
+    return _filled(ReadOptions, keywords), _filled(Placement, keywords)
 
 
 def keywords_of(record: Any) -> dict[str, str]:
@@ -243,6 +304,18 @@ def _refuse_unknown(keywords: Collection[str], records: Collection[Any]) -> None
                 f" Did you mean {near!r}?" for near in get_close_matches(name, known, 1)
             )
             raise OptionError(f"There is no option {name!r}.{advice}")
+
+
+def _in_bytes(size: Any) -> int:
+    count = 0.0
+    if isinstance(size, Real) and not isinstance(size, bool) and 0 < float(size) < math.inf:
+        count = float(size)
+    elif isinstance(size, str) and (found := _SIZE.fullmatch(size)):
+        power = " kmgt".index((found[2] or " ").lower())
+        count = float(found[1]) * (1024 if found[3] else 1000) ** power
+    if count < 1:
+        raise OptionError(f"--memory is a size such as 512MB or 4GB, or bytes, not {size!r}.")
+    return int(count)
 
 
 def _require_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
