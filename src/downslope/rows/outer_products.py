@@ -22,7 +22,13 @@ _NO_EXTRAS = np.empty((0, 0))
 
 
 def add_products(
-    span: Span, shift: Floats, weights: Floats, totals: Floats, extras: Floats = _NO_EXTRAS
+    span: Span,
+    shift: Floats,
+    weights: Floats,
+    totals: Floats,
+    extras: Floats = _NO_EXTRAS,
+    *,
+    single: bool = False,
 ) -> None:
     """A narrow, dense span may have `extras`: (columns, its rows) to put after the 1."""
     width = span.n_numbers + 1
