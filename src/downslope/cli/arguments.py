@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 
 from downslope import __version__
 from downslope.tables.options import ReadOptions
-from downslope.training.options import Options, flag, keywords_of
+from downslope.training.options import Options, Placement, flag, keywords_of
 
 _DATA = "CSV or other text, Parquet, Excel, JSON Lines or LIBSVM; a glob; or - for standard input"
 _TITLES = {
@@ -23,9 +23,12 @@ _TITLES = {
     "features": "features",
     "reading": "reading the table",
     "descent": "how to descend",
+    "placement": "where to keep the rows",
+    "computing": "where to fit",
 }
 _METAVARS = {"test": "FILE", "interact": "A:B", "missing": "VALUE", "splines": "SPEC"}
 _METAVARS |= {"sheet": "NAME", "separator": "MARK", "decimal": "MARK", "learning_rate": "RATE"}
+_METAVARS |= {"memory": "SIZE", "scheduler": "ADDRESS", "checkpoint": "FILE", "components": "K"}
 _METAVARS |= dict.fromkeys(
     ("target", "weights", "exposure", "group", "time", "features", "drop", "log", "categorical"),
     "COLUMN",
@@ -114,6 +117,7 @@ def _add_model_and_data(parser: ArgumentParser) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL", help="a file from `fit --model`")
     parser.add_argument("data", metavar="DATA", nargs="+", help=_DATA)
     _add_record(parser, _TITLES["reading"], ReadOptions, without=["categorical"])
+    _add_record(parser, _TITLES["placement"], Placement)
 
 
 def _add_json(parser: ArgumentParser) -> None:
@@ -171,12 +175,13 @@ def _settings(keyword: str, field: Field[Any]) -> dict[str, Any]:
 def _reader(kinds: set[str]) -> Callable[[str], Any]:
     """Reads a number, or where the annotation allows, "none" or any other word."""
     number, wanted = (float, "a number") if "float" in kinds else (int, "a whole number")
+    counts_too = {"int", "float"} <= kinds
 
     def read(text: str) -> Any:
         if text.lower() == "none" and "None" in kinds:
             return None
         try:
-            return number(text)
+            return int(text) if counts_too and text.isdecimal() else number(text)
         except ValueError:
             if "str" in kinds:
                 return text

@@ -254,8 +254,7 @@ class Options:
     @classmethod
     def records(cls) -> dict[str, Any]:
         """The class of each part, by name."""
-        parts = get_type_hints(cls)
-        return {name: parts[name] for name in parts if name not in ("placement", "computing")}
+        return get_type_hints(cls)
 
     @classmethod
     def of(cls, keywords: Mapping[str, Any]) -> Options:
