@@ -6,7 +6,7 @@ import threading
 import pytest
 
 import downslope as ds
-from downslope.solvers import progress
+from downslope import progress
 from tests.solvers.textbook.helpers import SOLVERS, line
 
 
