@@ -67,6 +67,8 @@ def _inner(function: Function, options: dict[str, Any]) -> Function:
 
 def _cached(function: Function, options: dict[str, Any]) -> Function:
     dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **options)(function)
+    # Sent to a Dask worker by name, or the worker would compile a copy that misses the cache.
+    dispatcher.__reduce_ex__ = lambda protocol: function.__qualname__
     # Numba raises RuntimeError where no folder is writable; then each process compiles.
     with suppress(RuntimeError):
         dispatcher._cache = FunctionCache(function)

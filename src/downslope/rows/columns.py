@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -12,6 +13,7 @@ from downslope.rows.many import net_targets
 from downslope.rows.rows import Rows
 from downslope.rows.second_moments import written_out
 from downslope.rows.select import Indices, take_columns
+from downslope.rows.span import whole_span
 from downslope.rows.threads import in_order
 
 _CELLS_A_PIECE = 2**20
@@ -31,15 +33,15 @@ class Columns:
 
     def __init__(self, rows: Rows, shift: Floats) -> None:
         self._rows, self._shift = rows, shift
-        weights = np.concatenate([span.row_weights() for span in rows.spans])
+        found = rows.by_block(_weights_and_targets)
+        weights, targets = map(np.concatenate, zip(*found, strict=True))
         self.kept = weights > 0
         self.ones = np.sqrt(weights[self.kept] / rows.total_weight)
-        targets = np.concatenate([net_targets(s, slice(s.start, s.stop)) for s in rows.spans])
         self.targets = targets[self.kept].T * self.ones
 
     def take(self, columns: Indices) -> Floats:
         """(columns, kept rows), for columns in rising order. It uses the calling thread only."""
-        narrow = Rows([take_columns(block, columns) for block in self._rows.blocks], 1)
+        narrow = Rows(list(self._rows.by_block(partial(take_columns, columns=columns))), 1)
         written = written_out(narrow, self._shift[columns])
         return (written if self.kept.all() else written[self.kept])[:, :-1].T
 
@@ -52,13 +54,20 @@ class Columns:
         factors = np.zeros((len(vectors), rows.n_rows))
         factors[:, self.kept] = vectors * self.ones
         total = -np.outer(factors.sum(axis=1), self._shift)
-        tops = np.cumsum([block.n_rows for block in rows.blocks[:-1]], dtype=np.intp)
-        for block, own in zip(rows.blocks, np.split(factors, tops, axis=1), strict=True):
-            _add_products(block, own, total, rows.n_threads)
+        tops = np.cumsum([outline.n_rows for outline in rows.outlines[:-1]], dtype=np.intp)
+        multiply = partial(_products, n_threads=rows.n_threads if rows.is_in_memory else 1)
+        for part in rows.by_block(multiply, np.split(factors, tops, axis=1)):
+            total += part
         return total
 
 
-def _add_products(block: Block, factors: Floats, total: Floats, n_threads: int) -> None:
+def _weights_and_targets(block: Block) -> tuple[Floats, Floats]:
+    span = whole_span(block)
+    return span.row_weights(), net_targets(span, slice(None))
+
+
+def _products(block: Block, factors: Floats, n_threads: int) -> Floats:
+    total = np.zeros((len(factors), block.n_columns))
     edges = np.cumsum((block.n_numbers, *block.levels))
     if (numbers := block.numbers) is not None:
         width = max(_FEWEST_COLUMNS, _CELLS_A_PIECE // max(1, block.n_rows))
@@ -75,3 +84,4 @@ def _add_products(block: Block, factors: Floats, total: Floats, n_threads: int) 
         total[:, left:right] += [np.bincount(bins, own, right - left + 1)[1:] for own in factors]
     if block.sparse is not None:
         total[:, edges[-1] :] += factors @ block.sparse
+    return total

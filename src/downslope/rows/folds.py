@@ -2,45 +2,42 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
+from itertools import accumulate, pairwise
 
 import numpy as np
 
 from downslope.rows.block import Block
 from downslope.rows.rows import Rows
-from downslope.rows.select import Indices, take_rows
-
-_PER_ROW = ("numbers", "codes", "sparse", "target", "weights", "offsets")
+from downslope.rows.select import PER_ROW, Indices, copy_rows
 
 
 def weighted_to(rows: Rows, positions: Indices, n_jobs: int) -> Rows:
     """All the rows, uncopied, each weighted by how often `positions` names it."""
-    blocks = []
-    for block, own in _by_block(rows, positions):
-        counts = np.bincount(own, minlength=block.n_rows).astype(np.float64)
-        weights = counts if block.weights is None else counts * block.weights
-        blocks.append(replace(block, weights=weights))
-    return Rows(blocks, n_jobs)
+    return rows.derived(_weighted, _by_block(rows, positions)).with_threads(n_jobs)
 
 
 def only(rows: Rows, positions: Indices, n_jobs: int) -> Rows:
     """Just these rows, for when they are few: a sweep costs as much for a row of weight 0."""
-    return Rows([_picked(block, own, n_jobs) for block, own in _by_block(rows, positions)], n_jobs)
+    pick = partial(_picked, n_threads=n_jobs if rows.is_in_memory else 1)
+    return rows.derived(pick, _by_block(rows, positions)).with_threads(n_jobs)
 
 
-def _by_block(rows: Rows, positions: Indices) -> Iterator[tuple[Block, Indices]]:
-    top = 0
-    for block in rows.blocks:
-        yield block, positions[(top <= positions) & (positions < top + block.n_rows)] - top
-        top += block.n_rows
+def _by_block(rows: Rows, positions: Indices) -> list[Indices]:
+    tops = accumulate((outline.n_rows for outline in rows.outlines), initial=0)
+    return [positions[(top <= positions) & (positions < end)] - top for top, end in pairwise(tops)]
+
+
+def _weighted(block: Block, own: Indices) -> Block:
+    counts = np.bincount(own, minlength=block.n_rows).astype(np.float64)
+    return replace(block, weights=counts if block.weights is None else counts * block.weights)
 
 
 def _picked(block: Block, own: Indices, n_threads: int) -> Block:
     is_run = len(own) and (np.diff(own) == 1).all()
     if is_run and (block.numbers is None or block.numbers.flags.c_contiguous):
-        parts = {name: getattr(block, name) for name in _PER_ROW}
+        parts = {name: getattr(block, name) for name in PER_ROW}
         run = slice(own[0], own[-1] + 1)
         return replace(block, **{n: part[run] for n, part in parts.items() if part is not None})
-    weights = None if block.weights is None else block.weights[own]
-    return replace(take_rows([block], [own], n_threads), weights=weights)
+    return copy_rows(block, own, n_threads, weighted=True)

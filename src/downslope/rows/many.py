@@ -6,7 +6,6 @@ A vector holds a number for each column less `shift`, and then one for the inter
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import accumulate
 
 import numpy as np
 
@@ -55,11 +54,11 @@ def left_out_errors(
     weight·z²·gains[model]. `out`, unless empty, gets the (rows, models, targets) residuals.
     """
     basis, directions = np.ascontiguousarray(basis), moves.reshape(-1, moves.shape[-1]).T
-    heights = (span.stop - span.start for span in rows.spans)
-    tops = dict(zip(map(id, rows.spans), accumulate(heights, initial=0), strict=False))
+    keeps = bool(out.size)
 
-    def visit(span: Span) -> Floats:
+    def visit(span: Span) -> tuple[Floats, Floats]:
         weights, total = span.row_weights(), np.zeros(moves.shape[:2])
+        kept = np.empty((len(weights) * keeps, *total.shape))
         for here, z in product_tiles(span, shift, basis):
             inside = slice(here.start - span.start, here.stop - span.start)
             residuals = (z @ directions).reshape(-1, *total.shape)
@@ -71,12 +70,17 @@ def left_out_errors(
                 spare[spare.max(axis=1) < _ALONE] = np.inf
             with np.errstate(all="ignore"):
                 residuals /= spare[:, :, None]
-                if out.size:
-                    out[tops[id(span)] :][inside] = residuals
+                if keeps:
+                    kept[inside] = residuals
                 total += np.tensordot(weights[inside], np.square(residuals, out=residuals), 1)
-        return total
+        return total, kept
 
-    return np.asarray(sum(rows.each(visit)))
+    errors, top = np.zeros(moves.shape[:2]), 0
+    for total, kept in rows.each(visit):
+        errors += total
+        out[top : top + len(kept)] = kept
+        top += len(kept)
+    return errors
 
 
 def net_targets(span: Span, here: slice) -> Floats:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from downslope.objective.formulas import MULTINOMIAL
 from downslope.objective.loss import Floats, Loss
+from downslope.rows.block import Block
 from downslope.rows.passes import (
     LOSS,
     NO_CURVATURES,
@@ -19,9 +21,14 @@ from downslope.rows.passes import (
     write_scores,
 )
 from downslope.rows.second_moments import diagonal
-from downslope.rows.select import Indices, spread_rows, take_columns, take_rows
+from downslope.rows.select import Indices, copy_rows, joined, rows_at, spread_marks, take_columns
 from downslope.rows.span import Span
 from downslope.rows.sweep import Sweeper
+
+if TYPE_CHECKING:
+    from downslope.rows.scan import Scan, Slots
+    from downslope.rows.shelves import Shelf
+    from downslope.rows.spilled_scan import SpilledScan
 
 _ROWS_FOR_CENTRE = 33
 # Of the mean square, what rounding can leave of a constant column's variance.
@@ -40,6 +47,23 @@ class Evaluation(NamedTuple):
 
 class Rows(Sweeper):
     """Blocks with the same columns, seen as one table. A row of weight 0 takes no part."""
+
+    # A sample is held in memory, so past this many cells it stops growing with the table.
+    _MOST_SAMPLED_WORK = 2**23
+
+    @staticmethod
+    def of(blocks: Shelf[Block], n_jobs: int | None = None) -> Rows:
+        """Rows for blocks wherever they are. The shelf is worked out once, and kept."""
+        kept = blocks.keep()
+        if kept.is_in_memory:
+            return Rows(list(kept), n_jobs)
+        from downslope.rows.shelved import ShelvedRows
+
+        return ShelvedRows(kept, n_jobs)
+
+    def derived(self, change: Callable[..., Block], *others: Iterable[Any]) -> Rows:
+        """The rows of `change(block, *its entry in each of the others)`, kept in the same place."""
+        return Rows(list(self.by_block(change, *others)), self.n_threads)
 
     def evaluate(self, loss: Loss, shift: Floats, parameters: Floats) -> Evaluation:
         """One pass: the loss and gradient of scores (x − shift)·w + b + offset."""
@@ -70,10 +94,11 @@ class Rows(Sweeper):
     def first_unusable_cell(self) -> tuple[int, int, float] | None:
         """The row, column and value of the first cell that is not a number of workable size."""
         top = 0
-        for block in self.blocks:
-            if (found := block.first_cell_beyond(LARGEST_CELL)) is not None:
+        cells = self.by_block(lambda block: block.first_cell_beyond(LARGEST_CELL))
+        for found, outline in zip(cells, self.outlines, strict=True):
+            if found is not None:
                 return top + found[0], *found[1:]
-            top += block.n_rows
+            top += outline.n_rows
         return None
 
     @cached_property
@@ -92,11 +117,8 @@ class Rows(Sweeper):
     def wildness(self) -> float:
         """How many times further out than the rest of its column a cell may lie, or 1."""
         found = self._wildness_of_numbers() if self.n_numbers else 1.0
-        for block in self.blocks:
-            if block.sparse is not None and block.sparse.nnz:
-                values = block.sparse.data
-                usual = np.median(np.abs(values[:: 1 + len(values) // 1000]))
-                found = max(found, max(values.max(), -values.min()) / (usual or 1.0))
+        if self.scattered_per_row > len(self.levels):
+            found = max(found, *self.by_block(_wildness_of_sparse))
         return float(found) if found > 1000 else 1.0
 
     def _wildness_of_numbers(self) -> float:
@@ -106,13 +128,16 @@ class Rows(Sweeper):
         stretches = spreads[is_stretched] / ranges[is_stretched] * np.sqrt(self.n_rows)
         # In a column that is mostly one value, the others are compared among themselves.
         rare = np.flatnonzero((ranges == 0) & (spreads > 0))
-        least, most = np.full(len(rare), np.inf), np.zeros(len(rare))
-        for span in self.spans if len(rare) else ():
+        usual = self.centre[rare]
+
+        def visit(span: Span) -> Floats:
             numbers = span.by_row if span.by_column is None else span.by_column.T
-            distances = np.abs(numbers[span.start : span.stop, rare] - self.centre[rare])
-            least = np.minimum(least, distances.min(axis=0, where=distances > 0, initial=np.inf))
-            most = np.maximum(most, distances.max(axis=0))
-        return float(np.concatenate((stretches, most / least)).max(initial=1.0))
+            distances = np.abs(numbers[span.start : span.stop, rare] - usual)
+            least = distances.min(axis=0, where=distances > 0, initial=np.inf)
+            return np.array((-least, distances.max(axis=0)))
+
+        less_least, most = self.reduced(visit, np.maximum) if len(rare) else np.empty((2, 0))
+        return float(np.concatenate((stretches, most / -less_least)).max(initial=1.0))
 
     def first_tiny_column(self) -> int | None:
         """A number column that varies, but so little that its squares underflow."""
@@ -123,10 +148,17 @@ class Rows(Sweeper):
     @cached_property
     def _few_numbers(self) -> Floats:
         """Each number column's values in a few rows, sorted."""
-        picked = zip(self.blocks, spread_rows(self.blocks, _ROWS_FOR_CENTRE), strict=True)
-        few = np.concatenate([np.asarray(block.numbers)[rows] for block, rows in picked])
+        few = self._spread("numbers", _ROWS_FOR_CENTRE)
         few.sort(axis=0)
         return few.astype(np.float64, copy=False)
+
+    def _spread(self, part: str, count: int) -> Floats:
+        """One part of the blocks, in `count` rows that are spread evenly by weight."""
+
+        def pick(block: Block, marks: Floats) -> Floats:
+            return np.asarray(getattr(block, part)[rows_at(block, marks)])
+
+        return np.concatenate(list(self.by_block(pick, spread_marks(self.block_weights, count))))
 
     def moments(self) -> tuple[Floats, Floats]:
         """Each column's weighted mean and variance."""
@@ -141,18 +173,18 @@ class Rows(Sweeper):
 
     def mean_target(self, loss: Loss) -> Floats:
         """Each target's weighted mean, or for multinomial loss each class's share."""
-        total = np.zeros(loss.n_scores)
-        for block in self.blocks:
+
+        def add_up(block: Block) -> Floats:
             target, weights = np.asarray(block.target), block.weights
             if loss.kind == MULTINOMIAL:
-                total += np.bincount(target.astype(np.intp), weights, loss.n_scores)
-            else:
-                total += target.sum(axis=0) if weights is None else weights @ target
-        return total / self.total_weight
+                return np.bincount(target.astype(np.intp), weights, loss.n_scores).astype(float)
+            return np.asarray(target.sum(axis=0) if weights is None else weights @ target)
+
+        return sum(self.by_block(add_up), np.zeros(loss.n_scores)) / self.total_weight
 
     def mean_offset(self, loss: Loss) -> float:
         """The one offset that would give the same mean prediction."""
-        if all(block.offsets is None for block in self.blocks):
+        if not self.has_offsets:
             return 0.0
 
         def add(span: Span, total: Floats) -> None:
@@ -165,41 +197,70 @@ class Rows(Sweeper):
     @cached_property
     def scattered_per_row(self) -> float:
         """How many codes and sparse entries the average row holds."""
-        stored = sum(block.sparse.nnz for block in self.blocks if block.sparse is not None)
-        return float(len(self.blocks[0].levels) + stored / self.n_rows)
+        stored = sum(outline.n_sparse_entries for outline in self.outlines)
+        return float(len(self.levels) + stored / self.n_rows)
 
     @property
     def is_sparse(self) -> bool:
         """Whether rows are mostly zeros that are not stored."""
         return 4 * (self.n_numbers + self.scattered_per_row) < self.n_columns
 
-    def sample(self, count: int) -> Rows:
+    @property
+    def most_sampled(self) -> int:
+        """How many rows a sample may have, unless the columns call for more."""
+        return self._MOST_SAMPLED_WORK * self.n_rows // self.work
+
+    def sample(self, count: int, seed: int = 0) -> Rows:
         """About `count` rows of equal weight that stand for all. The same call picks the same."""
-        picked = spread_rows(self.blocks, count)
-        return Rows([take_rows(self.blocks, picked, self.n_threads)], self.n_threads)
+        n_threads = self._threads_within_block
+
+        def pick(block: Block, marks: Floats) -> Block:
+            return copy_rows(block, rows_at(block, marks), n_threads)
+
+        parts = self.by_block(pick, spread_marks(self.block_weights, count, seed))
+        return Rows([joined(parts)], self.n_threads)
 
     def of_columns(self, columns: Indices) -> Rows:
         """A copy of these columns, which must be in rising order."""
-        blocks = [take_columns(block, columns, self.n_threads) for block in self.blocks]
-        return Rows(blocks, self.n_threads)
+        n_threads = self._threads_within_block
+        return self.derived(lambda block: take_columns(block, columns, n_threads))
+
+    @property
+    def _threads_within_block(self) -> int:
+        """Elsewhere the threads take a block each."""
+        return self.n_threads if self.is_in_memory else 1
+
+    def scan(self, slots: Slots, *, by_dense_row: bool) -> Scan | SpilledScan:
+        """The rows one after another, for stochastic steps."""
+        from downslope.rows.scan import Scan
+
+        return Scan(self, slots, by_dense_row=by_dense_row)
 
     def target_bulk(self) -> tuple[float, float, float]:
         """The middle of the targets, how far most lie from it, and how far the furthest does."""
-        picked = zip(self.blocks, spread_rows(self.blocks, 255), strict=True)
-        few = np.concatenate([np.asarray(block.target)[rows] for block, rows in picked])
+        few = self._spread("target", 255)
         middle = float(np.median(few))
-        targets = [np.asarray(block.target) for block in self.blocks if block.n_rows]
-        furthest = max(max(target.max() - middle, middle - target.min()) for target in targets)
-        return middle, float(np.quantile(np.abs(few - middle), 0.6)), float(furthest)
+
+        def furthest(block: Block) -> float:
+            target = np.asarray(block.target)
+            high, low = target.max(initial=middle), target.min(initial=middle)
+            return float(max(high - middle, middle - low))
+
+        return middle, float(np.quantile(np.abs(few - middle), 0.6)), max(self.by_block(furthest))
 
     def with_targets_within(self, low: float, high: float) -> Rows:
-        blocks = [replace(b, target=np.asarray(b.target).clip(low, high)) for b in self.blocks]
-        return Rows(blocks, self.n_threads)
+        return self.derived(lambda b: replace(b, target=np.asarray(b.target).clip(low, high)))
 
     def of_target(self, index: int) -> Rows:
         """The same rows with one of their several targets."""
-        blocks = [replace(b, target=np.asarray(b.target)[:, index].copy()) for b in self.blocks]
-        return Rows(blocks, self.n_threads)
+        return self.derived(lambda b: replace(b, target=np.asarray(b.target)[:, index].copy()))
+
+
+def _wildness_of_sparse(block: Block) -> float:
+    if not len(values := block.sparse.data):
+        return 1.0
+    usual = np.median(np.abs(values[:: 1 + len(values) // 1000]))
+    return float(max(values.max(), -values.min()) / (usual or 1.0))
 
 
 def _parts(total: Floats, n_scores: int) -> tuple[Floats, Floats]:

@@ -61,7 +61,7 @@ class Load(NamedTuple):
 
     dense: Floats  # (rows, dense slots)
     facts: Floats  # (2 + targets, rows)
-    indices: NDArray[np.uint64]  # (4, rows); ROW is the row's place in the whole table.
+    indices: NDArray[np.uint64]  # (4, rows); ROW is the row's place in its stretch.
     places: NDArray[np.uint32]
     values: Floats
     in_place: Any = None  # The numbers, shift and factors, if left for `dense_row` to read.
@@ -98,6 +98,21 @@ def count_entries(span: Span, rows: Indices) -> int:
     return count
 
 
+class Stretch(NamedTuple):
+    """A part of an epoch. Its loads number the rows from 0 to `n_rows`.
+
+    Attributes:
+        extra: The rows that are visited again, in that numbering.
+        positions: Each row's place in the whole table; None if the stretch is the whole table.
+    """
+
+    n_rows: int
+    n_weighted: int
+    extra: Indices
+    positions: Indices | None
+    loads: Iterator[Load]
+
+
 class Scan:
     """Visits the rows that carry weight.
 
@@ -129,6 +144,10 @@ class Scan:
         self._n_threads = min(rows.n_threads, _LOADING_THREADS) if self._run > 1 else 1
         # Loads in the making, the one in use, and the one before it.
         self._buffers = [np.empty((0, 0))] * (2 * self._n_threads + 2)
+
+    def stretches(self, rng: np.random.Generator | None, extra: Indices) -> Iterator[Stretch]:
+        """An epoch. Rows in memory need only one stretch."""
+        yield Stretch(int(self._tops[-1]), self.n_rows, extra, None, self.loads(rng, extra))
 
     def loads(self, rng: np.random.Generator | None, extra: Indices) -> Iterator[Load]:
         """Every row once, and `extra` rows again; shuffled if given `rng`.

@@ -6,8 +6,9 @@ weight. A `Weighting` gives several sets of h at once, and the results have one 
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import reduce
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -90,7 +91,7 @@ def second_order(
 ) -> Callable[[Floats], tuple[Floats, Floats, Floats]]:
     """A function from parameters to the sums, gradient and Hessian of a loss with one score.
 
-    It is for rows so few that setting up a sweep costs more than running it.
+    It is for rows in memory that are so few that setting up a sweep costs more than running it.
     """
     size, scale = rows.n_columns + 1, 1.0 / rows.total_weight
     padded = size + PADDING
@@ -146,23 +147,32 @@ def triangular_factor(rows: Sweeper, shift: Floats, weigh: Weighting = by_row_we
     def merge(upper: Floats, lower: Floats) -> Floats:
         return np.asarray(np.linalg.qr(np.vstack((upper, lower)), mode="r"))
 
-    nothing = np.zeros((rows.n_columns + 1,) * 2)
+    size, total_weight = rows.n_columns + 1, rows.total_weight
 
     def visit(span: Span) -> Floats:
-        tiles = full_tiles(span, shift, np.sqrt(weigh(span)[0] / rows.total_weight))
-        return reduce(merge, (np.roll(tile, 1, axis=1) for _, tile in tiles), nothing)
+        tiles = full_tiles(span, shift, np.sqrt(weigh(span)[0] / total_weight))
+        return reduce(
+            merge, (np.roll(tile, 1, axis=1) for _, tile in tiles), np.zeros((size, size))
+        )
 
-    return reduce(merge, rows.each(visit))
+    return rows.reduced(visit, merge)
 
 
 def written_out(rows: Sweeper, shift: Floats, weigh: Weighting = by_row_weight) -> Floats:
     """The rows √h·x themselves: the smallest factor when columns outnumber rows."""
     out = np.empty((rows.n_rows, rows.n_columns + 1))
-    top = 0
-    for span in rows.spans:
-        for _, tile in full_tiles(span, shift, np.sqrt(weigh(span)[0] / rows.total_weight)):
-            out[top : top + len(tile)] = tile
-            top += len(tile)
+    top, total_weight = 0, rows.total_weight
+
+    def tiles(span: Span) -> Iterator[Floats]:
+        found = full_tiles(span, shift, np.sqrt(weigh(span)[0] / total_weight))
+        return (tile for _, tile in found)
+
+    # A tile is good only until the next is made, so those that travel are copied.
+    copies = lambda span: [tile.copy() for tile in tiles(span)]  # noqa: E731
+    by_span = map(tiles, rows.spans) if rows.is_in_memory else rows.each(copies)
+    for tile in chain.from_iterable(by_span):
+        out[top : top + len(tile)] = tile
+        top += len(tile)
     return out
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -16,51 +16,74 @@ from downslope.rows.threads import in_order
 
 Indices = NDArray[np.intp]
 
+PER_ROW = ("numbers", "codes", "sparse", "target", "weights", "offsets")
 _CELLS_PER_COPY = 2**18
 
 
-def spread_rows(blocks: Sequence[Block], count: int) -> list[Indices]:
-    """Each block's part of a sample that takes one row from each of `count` equal shares of weight.
+def spread_marks(block_weights: Sequence[float], count: int, seed: int = 0) -> list[Floats]:
+    """One point in each of `count` equal shares of the weight, measured from its block's start.
 
     Sorted rows are then covered evenly, and the rows picked all stand for the same weight.
     """
-    ends = [None if block.weights is None else block.weights.cumsum() for block in blocks]
-    totals = [
-        block.n_rows if end is None or not len(end) else end[-1]
-        for block, end in zip(blocks, ends, strict=True)
-    ]
-    marks = _uneven_steps(count) * sum(totals)
-    picked = []
-    for end, total in zip(ends, totals, strict=True):
-        inside = marks.searchsorted(total)
-        own, marks = marks[:inside], marks[inside:] - total
-        picked.append(own.astype(np.intp) if end is None else end.searchsorted(own, "right"))
-    return picked
+    if len(block_weights) == 1:
+        return [_uneven_steps(count, seed) * block_weights[0]]
+    tops = np.cumsum([0.0, *block_weights])
+    marks = _uneven_steps(count, seed) * tops[-1]
+    parts = np.split(marks, marks.searchsorted(tops[1:-1]))
+    return [own - top for own, top in zip(parts, tops, strict=False)]
+
+
+def rows_at(block: Block, marks: Floats) -> Indices:
+    """The rows whose weight holds these points."""
+    if block.weights is None or not len(marks):
+        return np.minimum(marks.astype(np.intp), block.n_rows - 1)
+    ends = block.weights.cumsum()
+    # The block's weight was summed in another order, so a point may lie just past the end.
+    return ends.searchsorted(np.minimum(marks, np.nextafter(ends[-1], 0)), "right")
 
 
 @lru_cache(maxsize=8)
-def _uneven_steps(count: int) -> Floats:
+def _uneven_steps(count: int, seed: int) -> Floats:
     """One point in each 1/count of (0, 1). Even steps could keep time with periodic rows."""
-    return (np.arange(count) + np.random.default_rng(0).random(count)) / count
+    return (np.arange(count) + np.random.default_rng(seed).random(count)) / count
 
 
-def take_rows(blocks: Sequence[Block], picked: Sequence[Indices], n_threads: int = 1) -> Block:
-    """One block of the rows picked from each, without their weights."""
+def copy_rows(block: Block, rows: Indices, n_threads: int = 1, *, weighted: bool = False) -> Block:
+    """A copy of these rows, without their weights unless `weighted`."""
 
     def gather(name: str) -> Any:
+        if (part := getattr(block, name)) is None or (name == "weights" and not weighted):
+            return None
+        return part[rows] if name == "sparse" else _take(part, rows, 0, n_threads)
+
+    return Block(levels=block.levels, **{name: gather(name) for name in PER_ROW})
+
+
+def take_rows(blocks: Sequence[Block], picked: Sequence[Indices]) -> Block:
+    """One block of the rows picked from each, without their weights."""
+    return joined(map(copy_rows, blocks, picked))
+
+
+def joined(blocks: Iterable[Block]) -> Block:
+    """One block of the rows of several."""
+    blocks = list(blocks)
+    blocks = [block for block in blocks if block.n_rows] or blocks[:1]
+    if len(blocks) == 1:
+        return blocks[0]
+
+    def join(name: str) -> Any:
         parts = [getattr(block, name) for block in blocks]
-        if parts[0] is None:
+        if all(part is None for part in parts):
             return None
         if name == "sparse":
             from scipy.sparse import vstack
 
-            return vstack([part[rows] for part, rows in zip(parts, picked, strict=True)], "csr")
-        if len(parts) == 1:
-            return _take(parts[0], picked[0], 0, n_threads)
-        return np.concatenate([part[rows] for part, rows in zip(parts, picked, strict=True)])
+            return vstack(parts, "csr")
+        # Only weights may be absent from some blocks alone.
+        pairs = zip(parts, blocks, strict=True)
+        return np.concatenate([np.ones(b.n_rows) if part is None else part for part, b in pairs])
 
-    names = ("numbers", "codes", "sparse", "target", "offsets")
-    return Block(levels=blocks[0].levels, **{name: gather(name) for name in names})
+    return Block(levels=blocks[0].levels, **{name: join(name) for name in PER_ROW})
 
 
 def take_columns(block: Block, columns: Indices, n_threads: int = 1) -> Block:

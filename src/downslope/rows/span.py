@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from downslope.rows.block import Block
+from downslope.rows.threads import power_of_two_below
 
 # Below the first size a span is not worth handing to a thread. Above the second, Ctrl-C would wait.
 FEWEST_CELLS, _MOST_CELLS = 2**19, 2**24
@@ -95,11 +96,6 @@ def cut(block: Block) -> list[Span]:
         return [whole] if block.n_rows else []
     bounds = [block.n_rows * i // count for i in range(count + 1)]
     return [whole._replace(start=start, stop=stop) for start, stop in pairwise(bounds)]
-
-
-def power_of_two_below(count: int) -> int:
-    """Such counts share out evenly among the usual numbers of cores."""
-    return 1 << max(0, count.bit_length() - 1)
 
 
 def _frozen(array: NDArray[Any]) -> NDArray[Any]:

@@ -20,6 +20,8 @@ from downslope.errors import OptionError
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
+_own = threading.local()
+
 
 def count_threads(n_jobs: int | None) -> int:
     """None and -1 mean every core that the process may use, -2 all but one, and so on."""
@@ -32,11 +34,17 @@ def count_threads(n_jobs: int | None) -> int:
     return max(1, cores + 1 + (n_jobs or -1))
 
 
+def power_of_two_below(count: int) -> int:
+    """Such counts share out evenly among the usual numbers of cores."""
+    return 1 << max(0, count.bit_length() - 1)
+
+
 def in_order(
     work: Callable[[Item], Outcome], items: Sequence[Item], n_threads: int
 ) -> Iterator[Outcome]:
     """Yield `work(item)` for each item in turn, working only a little ahead to bound memory."""
-    if n_threads == 1 or len(items) == 1:
+    # A pool's thread that waited for the pool could wait for ever.
+    if n_threads == 1 or len(items) == 1 or getattr(_own, "is_pooled", False):
         yield from map(work, items)
         return
     pool = _pool(n_threads)
@@ -55,7 +63,7 @@ def in_order(
 
 @cache
 def _pool(n_threads: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(n_threads, thread_name_prefix="downslope")
+    return ThreadPoolExecutor(n_threads, "downslope", setattr, (_own, "is_pooled", True))
 
 
 @cache

@@ -14,6 +14,7 @@ from downslope.solvers.options import Descent
 from downslope.solvers.problem import Problem
 from downslope.solvers.result import FEW_PARAMETERS, Result, Status
 from downslope.solvers.textbook.batch import Batch, CompiledBatch
+from downslope.solvers.textbook.distributable import check_distributable
 from downslope.solvers.textbook.loop import Goal, Loop, Method
 from downslope.solvers.textbook.rules import POSITION, Rule
 from downslope.solvers.textbook.search import TRIAL_EPOCHS, RateSearch, search_rates
@@ -29,6 +30,8 @@ from downslope.solvers.watch import UNWATCHED, Watch
 def solve_textbook(
     problem: Problem, descent: Descent, start: Result | None, watch: Watch
 ) -> Result:
+    if problem.rows.is_remote:
+        check_distributable(descent)
     if descent.early_stopping and watch.validation is None:
         raise OptionError("early_stopping needs validation rows to watch.")
     surface = surface_of(problem, descent)
@@ -99,7 +102,7 @@ def method_for(surface: Surface, descent: Descent) -> Method:
         return Stochastic(surface, rule, descent.rows_per_step)
     # These losses have a scale to learn between epochs.
     learns_scale = problem.loss.kind in (HUBER, QUANTILE)
-    is_small = len(problem.rows.spans) == 1
+    is_small = problem.rows.is_in_memory and len(problem.rows.spans) == 1
     return CompiledBatch(surface, rule) if is_small and not learns_scale else Batch(surface, rule)
 
 

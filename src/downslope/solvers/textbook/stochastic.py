@@ -14,12 +14,13 @@ things make it arrive:
 from __future__ import annotations
 
 import math
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from downslope.objective.loss import Floats
-from downslope.rows.scan import LINE, Scan, Slots
+from downslope.rows.scan import LINE, Load, Slots, Stretch
 from downslope.rows.select import Indices
 from downslope.solvers import progress
 from downslope.solvers.textbook.coordinates import Coordinates
@@ -52,6 +53,23 @@ _STIFFEST, _TOO_STIFF = 2.0, 3.0
 _SAMPLED_CELLS = 2**20
 
 
+@dataclass
+class _Stiffness:
+    """What an epoch has shown of the rows' stiffness: its sum, and the visits that it calls for."""
+
+    total: float = 0.0
+    extra_visits: list[Indices] = field(default_factory=list)
+
+    def add(self, stiffness: Floats, stretch: Stretch) -> None:
+        self.total += (total := float(stiffness.sum()))
+        if 0 < total < math.inf:
+            mean = total / stretch.n_weighted
+            stiff = np.flatnonzero(stiffness > _TOO_STIFF * mean)
+            again = np.repeat(stiff, (stiffness[stiff] / (_STIFFEST * mean)).astype(np.intp))
+            positions = stretch.positions
+            self.extra_visits.append(again if positions is None else positions[again])
+
+
 class Stochastic(Method):
     def __init__(self, surface: Surface, rule: Rule, batch_size: int) -> None:
         super().__init__(surface, rule)
@@ -63,7 +81,7 @@ class Stochastic(Method):
         self._padding = -len(order) % LINE if self._is_dense and len(order) > 4 * LINE else 0
         slots = slots._replace(blank=np.append(slots.blank, np.zeros(self._padding)))
         self._n_dense = len(slots.blank)
-        self._scan = Scan(rows, slots, by_dense_row=self._is_dense)
+        self._scan = rows.scan(slots, by_dense_row=self._is_dense)
         self.batch_size = min(batch_size, self._scan.n_rows)
         self.growth, self.most_trust = 1.15, 1e30 if rule.is_adaptive else 1.0
 
@@ -74,10 +92,10 @@ class Stochastic(Method):
         work = self._workspace(state, spot)
         if state.epoch and self.surface.is_quadratic:
             # No row's stiffness has changed since the first epoch.
-            self._visit_rows(state, work._replace(stiffness=np.empty(0)), ANCHORED, rate)
+            self._visit_rows(state, work, ANCHORED, rate)
             return
-        self._visit_rows(state, work, ANCHORED, rate)
-        stiffness = self._split_stiff_rows(state, work.stiffness)
+        self._visit_rows(state, work, ANCHORED, rate, found := _Stiffness())
+        stiffness = self._split_stiff_rows(state, found)
         if not self.rule.is_adaptive:
             state.safe_rate = min(self._plain_rate(state, stiffness), 2 * state.safe_rate)
 
@@ -112,24 +130,20 @@ class Stochastic(Method):
         still = replace(state, walker=state.walker.copy(), scale=self.surface.curved(state.scale))
         method = self if is_whole else Stochastic(sample, self.rule, self.batch_size)
         work = method._workspace(still, Spot(0.0, 0.0, np.zeros(len(self._order))))
-        method._visit_rows(still, work, AS_WRITTEN, 0.0)
-        stiffness = method._split_stiff_rows(state if is_whole else still, work.stiffness)
+        method._visit_rows(still, work, AS_WRITTEN, 0.0, found := _Stiffness())
+        stiffness = method._split_stiff_rows(state if is_whole else still, found)
         if self.batch_size == 1:
             return stiffness, 0.0
         return stiffness, sample.curvatures(state.walker[POSITION], state.scale)[1]
 
-    def _split_stiff_rows(self, state: State, stiffness: Floats) -> float:
+    def _split_stiff_rows(self, state: State, found: _Stiffness) -> float:
         """Choose the next epoch's extra visits, and return the mean stiffness."""
-        total = float(stiffness.sum())
-        if 0 < total < math.inf:
-            mean = total / self._scan.n_rows
-            stiff = np.flatnonzero(stiffness > _TOO_STIFF * mean)
-            repeats = stiffness[stiff] / (_STIFFEST * mean)
-            state.extra_visits = np.repeat(stiff, repeats.astype(np.intp))
-        return total / self.surface.problem.rows.total_weight
+        if found.extra_visits:
+            state.extra_visits = np.sort(np.concatenate(found.extra_visits))
+        return found.total / self.surface.problem.rows.total_weight
 
     def _workspace(self, state: State, anchor: Spot | None = None) -> Workspace:
-        n_rows, order = self.surface.problem.rows.n_rows, self._order
+        order = self._order
         work = Workspace.of(
             state.walker[:, order], self.surface.problem.shape[0], state.steps, self._padding
         )
@@ -139,28 +153,39 @@ class Stochastic(Method):
             return work
         walker[ANCHOR] = walker[POSITION]
         walker[STEADY] = anchor.gradient[order] - walker[L2] * walker[POSITION]
-        if len(state.extra_visits):
-            visits = np.ones(n_rows, np.float32)
-            np.add.at(visits, state.extra_visits, np.float32(1))
-            work = work._replace(visits=visits)
-        return work._replace(stiffness=np.zeros(n_rows))
+        return work
 
-    def _visit_rows(self, state: State, work: Workspace, mode: int, rate: float) -> None:
-        problem, rule, descent = self.surface.problem, self.rule, state.descent
+    def _loads(
+        self, state: State, work: Workspace, extra: Indices, found: _Stiffness | None
+    ) -> Iterator[tuple[Load, Workspace]]:
+        """An epoch's loads, each with a workspace that has an entry for each row of its stretch."""
+        rng = np.random.default_rng([state.descent.random_state, state.epoch])
+        for stretch in self._scan.stretches(rng if state.descent.shuffle else None, extra):
+            visits = np.ones(stretch.n_rows if len(stretch.extra) else 0, np.float32)
+            np.add.at(visits, stretch.extra, np.float32(1))
+            own = work._replace(visits=visits, stiffness=np.zeros(stretch.n_rows if found else 0))
+            for load in stretch.loads:
+                yield load, own
+            if found:
+                found.add(own.stiffness, stretch)
+
+    def _visit_rows(
+        self, state: State, work: Workspace, mode: int, rate: float, found: _Stiffness | None = None
+    ) -> None:
+        problem, rule = self.surface.problem, self.rule
         loss = problem.loss._replace(scale=state.scale)
-        extra = state.extra_visits[: None if len(work.visits) else 0]
+        extra = state.extra_visits[: None if mode == ANCHORED or found else 0]
         n_visits = self._scan.n_rows + len(extra)
         gain = 0.0 if rule.is_adaptive else rule.gain / self.batch_size
         per_weight = n_visits / problem.rows.total_weight
-        rng = np.random.default_rng([descent.random_state, state.epoch])
-        loads = self._scan.loads(rng if descent.shuffle else None, extra)
+        loads = self._loads(state, work, extra, found)
         shrinks = not problem.penalty.is_smooth
-        load, first, done = next(loads), 0, 0
+        (load, work), first, done = next(loads), 0, 0
         for end, share in _STAGES if mode == ANCHORED else _ONE_STAGE:
             pace = Pace(mode, rate * share, self.batch_size, per_weight, rate * share * gain)
             while (to_go := math.ceil(end * n_visits) - done) > 0:
                 if first == load.n_rows:
-                    load, first = next(loads), 0
+                    (load, work), first = next(loads), 0
                     progress.report_still_going()
                 last = min(load.n_rows, first + to_go)
                 if self._is_dense:
@@ -169,6 +194,8 @@ class Stochastic(Method):
                     step_through(load, first, last, loss, rule, pace, work)
                 first, done = last, done + last - first
             settle(self._n_dense, rule, pace.rate, work, end == 1.0)
+        # Asking for one more load has the last stretch's stiffness counted.
+        next(loads, None)
         state.walker[:, self._order] = work.walker[: len(state.walker), : len(self._order)]
         state.steps = int(work.clock[STEPS])
 
