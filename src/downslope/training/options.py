@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from difflib import get_close_matches
 from numbers import Integral, Real
 from os import PathLike
@@ -25,7 +25,6 @@ LOSSES = ("squared", "logistic", "poisson", "gamma", "tweedie", "huber", "quanti
 LOG_LINK_LOSSES = ("poisson", "gamma", "tweedie")
 PENALTIES = ("auto", "none", "ridge", "lasso", "elastic-net")
 STANDARD_ERRORS = ("auto", "classical", "robust", "none")
-DEVICES = ("cpu", "cuda")
 
 # Fields named as scikit-learn names them, and what tables and commands call them.
 RENAMED = {"max_iter": "epochs", "random_state": "seed"}
@@ -215,6 +214,12 @@ class Placement:
         """`memory` in bytes."""
         return None if self.memory is None else _in_bytes(self.memory)
 
+    def by_address(self) -> Placement:
+        """The same with no connection in it, to be kept with a model."""
+        if self.scheduler is None or isinstance(self.scheduler, str):
+            return self
+        return replace(self, scheduler=self.scheduler.scheduler.address)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Computing:
@@ -229,7 +234,6 @@ class Computing:
     checkpoint: str | PathLike[str] | None = None
 
     def __post_init__(self) -> None:
-        _require_choice("device", self.device, DEVICES)
         if not isinstance(self.checkpoint, str | PathLike | None) or self.checkpoint == "":
             raise OptionError(f"--checkpoint is the name of a file, not {self.checkpoint!r}.")
 
@@ -258,10 +262,13 @@ class Options:
 
     @classmethod
     def of(cls, keywords: Mapping[str, Any]) -> Options:
-        """Deal flat keywords out to the records that declare them."""
-        keywords = {"seed": 0} | {RENAMED.get(name, name): v for name, v in keywords.items()}
-        _refuse_unknown(keywords, get_type_hints(cls).values())
-        return cls(**{name: _filled(kind, keywords) for name, kind in get_type_hints(cls).items()})
+        return cls(*deal({"seed": 0} | _renamed(keywords), cls.records().values()))
+
+
+def deal(keywords: Mapping[str, Any], records: Collection[Any]) -> list[Any]:
+    """One of each record, filled with those of the flat keywords that it declares."""
+    _refuse_unknown(keywords := _renamed(keywords), records)
+    return [_filled(record, keywords) for record in records]
 
 
 def read_options(keywords: Mapping[str, Any]) -> ReadOptions:
@@ -271,8 +278,8 @@ def read_options(keywords: Mapping[str, Any]) -> ReadOptions:
 
 def table_options(keywords: Mapping[str, Any]) -> tuple[ReadOptions, Placement]:
     """How to read a table and where to keep it, from flat keywords."""
-    _refuse_unknown(keywords, [ReadOptions, Placement])
-    return _filled(ReadOptions, keywords), _filled(Placement, keywords)
+    reading, placement = deal(keywords, [ReadOptions, Placement])
+    return reading, placement
 
 
 def keywords_of(record: Any) -> dict[str, str]:
@@ -282,6 +289,10 @@ def keywords_of(record: Any) -> dict[str, str]:
 
 def flag(keyword: str) -> str:
     return "--" + keyword.replace("_", "-")
+
+
+def _renamed(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    return {RENAMED.get(name, name): value for name, value in keywords.items()}
 
 
 def _filled(record: type[Record], keywords: Mapping[str, Any]) -> Record:
