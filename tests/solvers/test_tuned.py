@@ -93,6 +93,22 @@ def test_wide_data(loss, shape, density, penalty, form, built):
     assert (form, False) in built
 
 
+@pytest.mark.parametrize("trouble", ["none", "huge", "tiny", "near", "dependent", "constant"])
+def test_curvature_in_float32_leaves_least_squares_exact(trouble):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(8000, 140))
+    y = X.sum(axis=1) + rng.normal(size=len(X))
+    if trouble in ("near", "dependent"):
+        X[:, 0] = X[:, 1] + 1e-4 * X[:, 0] * (trouble == "near")
+    X[:, 0] *= trouble != "constant"
+    expected = np.linalg.lstsq(X - X.mean(axis=0), y - y.mean())[0]
+    unit = {"huge": 1e25, "tiny": 1e-25}.get(trouble, 1.0)
+    result = fit(Objective("squared", X * unit, y))
+    np.testing.assert_allclose(result.coef[0] * unit, expected, rtol=1e-8, atol=1e-10)
+    assert result.dependent == (0, 1) * (trouble == "dependent")
+    assert result.constant == (0,) * (trouble == "constant")
+
+
 def test_least_norm_with_too_many_sparse_columns_to_factorise():
     rng = np.random.default_rng(0)
     X, y = (

@@ -14,14 +14,20 @@ _CACHED_CELLS = 2**16
 _FEWEST_ROWS = 256
 
 
-def number_tiles(span: Span, shift: Floats, factors: Floats) -> Iterator[tuple[int, Floats]]:
+def number_tiles(
+    span: Span,
+    shift: Floats,
+    factors: Floats,
+    fewest_rows: int = _FEWEST_ROWS,
+    dtype: type = np.float64,
+) -> Iterator[tuple[int, Floats]]:
     """Yield (first row, tile), where a tile's rows are factor·(numbers − shift, 1).
 
     `factors` has one entry for each row of the span. Each tile overwrites the one before.
     """
     width = span.n_numbers + 1
-    height = min(span.stop - span.start, max(_FEWEST_ROWS, _CACHED_CELLS // width))
-    memory = np.empty(height * width)
+    height = min(span.stop - span.start, max(fewest_rows, _CACHED_CELLS // width))
+    memory: Floats = np.empty(height * width, dtype)
     for first in range(span.start, span.stop, height):
         count = min(height, span.stop - first)
         own_factors = factors[first - span.start :]

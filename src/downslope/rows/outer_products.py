@@ -18,6 +18,8 @@ PADDING = 3
 # BLAS is tuned for wide matrices. Up to this width a plain blocked loop is the faster.
 NARROW = 128
 _TILE_ROWS = 256
+# With fewer rows at a time, adding up the products costs a good part of forming them.
+_BLAS_ROWS = 1536
 _NO_EXTRAS = np.empty((0, 0))
 
 
@@ -30,7 +32,10 @@ def add_products(
     *,
     single: bool = False,
 ) -> None:
-    """A narrow, dense span may have `extras`: (columns, its rows) to put after the 1."""
+    """A narrow, dense span may have `extras`: (columns, its rows) to put after the 1.
+
+    With `single`, wide numbers are multiplied in float32, which is twice as fast.
+    """
     width = span.n_numbers + 1
     if not (weights.flags.writeable and weights.flags.c_contiguous):
         weights = weights.copy()
@@ -40,8 +45,9 @@ def add_products(
         numbers = span.by_row, span.by_column
         _add_narrow(*numbers, span.start, shift, extras, weights, width, tile, totals)
     else:
+        dtype = np.float32 if single else np.float64
         for total, roots in zip(totals, np.sqrt(weights), strict=True):
-            for _, tile in number_tiles(span, shift, roots):
+            for _, tile in number_tiles(span, shift, roots, _BLAS_ROWS, dtype):
                 total[:width, :width] += tile.T @ tile
     if not span.is_dense:
         _add_scattered(span, shift, weights, np.ones(width), *entry_scratch(len(shift)), totals)
@@ -73,10 +79,10 @@ def _add_narrow(
     for first in range(0, weights.shape[1], _TILE_ROWS):
         count = min(_TILE_ROWS, weights.shape[1] - first)
         if by_row is not None:
-            for i in range(count):
-                row = by_row[start + first + i]
-                for j in range(len(row)):
-                    tile[j, i] = row[j] - shift[j]
+            for j in range(by_row.shape[1]):
+                column, centre = tile[j], shift[j]
+                for i in range(count):
+                    column[i] = by_row[np.uint64(start + first + i), j] - centre
         if by_column is not None:
             for j in range(len(by_column)):
                 for i in range(count):

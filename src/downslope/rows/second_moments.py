@@ -54,12 +54,19 @@ def by_curvature(
     return weigh
 
 
-def gram(rows: Sweeper, shift: Floats, weigh: Weighting = by_row_weight, n_sets: int = 1) -> Floats:
-    """The (sets, columns + 1, columns + 1) matrices."""
+def gram(
+    rows: Sweeper,
+    shift: Floats,
+    weigh: Weighting = by_row_weight,
+    n_sets: int = 1,
+    *,
+    single: bool = False,
+) -> Floats:
+    """The (sets, columns + 1, columns + 1) matrices. With `single`, float32's digits will do."""
     size, n_numbers = rows.n_columns + 1, rows.n_numbers
 
     def visit(span: Span, totals: Floats) -> None:
-        add_products(span, shift, weigh(span), totals)
+        add_products(span, shift, weigh(span), totals, single=single)
 
     passes = n_sets * (1 + n_numbers // 32)
     return _in_column_order(

@@ -30,6 +30,8 @@ _MOST_REFINEMENTS = 12
 _WELL_CONDITIONED = 1e-6
 # Up to this much work a pass, double-double arithmetic takes well under a millisecond.
 _CHEAP_TO_BE_EXACT = 2**17
+# A step that gains this share of the first loss leaves about ten digits right, even in float32.
+_SETTLED = 1e-14
 
 
 def solve_normal(ladder: Ladder, *, polish: bool) -> Result:
@@ -49,7 +51,10 @@ def solve_normal(ladder: Ladder, *, polish: bool) -> Result:
     coef, intercept = problem.to_user(parameters)
 
     trusted = isinstance(inverse, Factor) and inverse.reciprocal_condition > _WELL_CONDITIONED
-    if polish or not trusted:
+    if ladder.single:
+        enough = _SETTLED * point.evaluation.losses
+        _refine(ladder, inverse, coef, intercept, _MOST_REFINEMENTS, exactly=False, enough=enough)
+    elif polish or not trusted:
         is_weak = isinstance(inverse, Factor) and not trusted
         exactly = problem.rows.work <= _CHEAP_TO_BE_EXACT or (is_weak and polish)
         rounds = 1 if trusted else _MOST_REFINEMENTS
@@ -76,7 +81,14 @@ def _first_pass(ladder: Ladder) -> Point:
 
 
 def _refine(
-    ladder: Ladder, inverse: Inverse, coef: Floats, intercept: Floats, rounds: int, *, exactly: bool
+    ladder: Ladder,
+    inverse: Inverse,
+    coef: Floats,
+    intercept: Floats,
+    rounds: int,
+    *,
+    exactly: bool,
+    enough: Floats | float = 0.0,
 ) -> None:
     """Improve `coef` and `intercept` in place, in the user's units, where no digit is lost."""
     problem = ladder.problem
@@ -88,7 +100,7 @@ def _refine(
         coef_step, intercept_step = problem.to_user(ladder.shortest(step))
         coef += coef_step
         intercept += intercept_step
-        if not (gains < 0.1 * last_gains).any():
+        if not (gains < 0.1 * last_gains).any() or (gains <= enough).all():
             return
         last_gains = gains
 

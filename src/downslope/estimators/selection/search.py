@@ -21,11 +21,11 @@ from downslope.estimators.design import Design, Layout, learn_design
 from downslope.estimators.targets import read_weights
 from downslope.objective.loss import Floats
 from downslope.objective.penalty import Penalty
+from downslope.progress import ProgressBar
 from downslope.solvers.options import Descent
 from downslope.solvers.paths.folds import Split
 from downslope.solvers.paths.path import Path
 from downslope.solvers.problem import Problem
-from downslope.solvers.progress import ProgressBar
 from downslope.solvers.result import Result
 
 

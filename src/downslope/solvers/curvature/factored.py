@@ -21,6 +21,8 @@ Inverse = Callable[[Floats], Floats]
 MOST_PARAMETERS = 5000
 # With a reciprocal condition below this, a Cholesky factor gives steps with no correct digit.
 _USABLE = 1e-13
+# Products in float32 blur scaled eigenvalues by 1e-5 at worst, and underflow in smaller columns.
+_CLEAR_IN_SINGLE, _SMALLEST_IN_SINGLE = 5e-5, 1e-25
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Factor:
     upper: Floats
     scale: Floats
     reciprocal_condition: float
+    least_eigenvalue: float = 0.0  # Of S·H·S: an estimate that errs low.
 
     def __call__(self, gradient: Floats) -> Floats:
         """H⁻¹g, for each target if they share the factor."""
@@ -39,7 +42,12 @@ class Factor:
 
 
 def loss_hessian(
-    problem: Problem, parameters: Floats, *, coupled: bool = True, damping: float = 0.0
+    problem: Problem,
+    parameters: Floats,
+    *,
+    coupled: bool = True,
+    damping: float = 0.0,
+    single: bool = False,
 ) -> Floats:
     """The loss's Hessian as (sets, size, size).
 
@@ -50,8 +58,8 @@ def loss_hessian(
     weigh = by_curvature(problem.loss, problem.shift, parameters, pairs=coupled, damping=damping)
     several = problem.loss.kind == MULTINOMIAL
     n_sets = (n_scores * (n_scores - 1) // 2 if coupled else n_scores) if several else 1
-    grams = gram(problem.rows, problem.shift, weigh, n_sets)
-    if not np.isfinite(grams.trace(axis1=1, axis2=2).sum()):
+    grams = gram(problem.rows, problem.shift, weigh, n_sets, single=single)
+    if not single and not np.isfinite(grams.trace(axis1=1, axis2=2).sum()):
         problem.refuse_overflow()
     if not (several and coupled):
         return grams
@@ -62,6 +70,18 @@ def loss_hessian(
         hessian[k, :, k] += pair
         hessian[other, :, other] += pair
     return hessian.reshape(1, n_scores * width, -1)
+
+
+def single_factors(problem: Problem, hessians: Floats) -> list[Factor] | None:
+    """Factors of Hessians that were formed in float32, unless its rounding could mislead.
+
+    They only steer the steps. Gradients are still in float64, so the optimum does not move.
+    """
+    diagonals = hessians.diagonal(axis1=1, axis2=2)
+    if not (diagonals.min() > _SMALLEST_IN_SINGLE and np.isfinite(diagonals.sum())):
+        return None
+    factors = [_cholesky(problem, own, None) for own in hessians]
+    return factors if all(own.least_eigenvalue > _CLEAR_IN_SINGLE for own in factors) else None
 
 
 class Factoriser:
@@ -123,7 +143,8 @@ def _cholesky(
         blocks[np.arange(n_classes), :, np.arange(n_classes)] += null @ null.T
     norm = lapack.dlange("1", matrix.T)
     upper, failed = lapack.dpotrf(matrix.T, overwrite_a=True)
-    return Factor(upper, scale, 0.0 if failed else float(lapack.dpocon(upper, norm)[0]))
+    reciprocal_condition = 0.0 if failed else float(lapack.dpocon(upper, norm)[0])
+    return Factor(upper, scale, reciprocal_condition, reciprocal_condition * norm)
 
 
 def _from_rows(problem: Problem, parameters: Floats, scale: Floats, found: Dependence) -> Factor:

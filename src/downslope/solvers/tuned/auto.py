@@ -29,7 +29,7 @@ _CHEAP_HESSIAN = 5.5
 def solve_auto(problem: Problem, descent: Descent, start: Result | None, *, polish: bool) -> Result:
     loss = problem.loss
     if loss.kind == SQUARED and problem.penalty.is_smooth:
-        ladder = Ladder(problem)
+        ladder = Ladder(problem, single=not polish)
         top = ladder.rungs[-1]
         shared = loss.n_scores > 1 and top.cost < 30 * loss.n_scores
         is_cheap = top.cost < _CHEAP_HESSIAN or ladder.rungs == [top]
@@ -53,7 +53,7 @@ def _without_far_targets(problem: Problem, descent: Descent, polish: bool) -> Re
     rows = problem.rows
     middle, spread, furthest = rows.target_bulk()
     limit = _FAR * spread
-    if not 0 < 10 * limit < furthest or any(block.offsets is not None for block in rows.blocks):
+    if not 0 < 10 * limit < furthest or rows.has_offsets:
         return None
     near = replace(problem, rows=rows.with_targets_within(middle - limit, middle + limit))
     result = _descend(near, descent, None, polish)

@@ -7,9 +7,10 @@ it still expects to need would cost more than the next rung does.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ import numpy as np
 from downslope.errors import DataError
 from downslope.objective.formulas import MULTINOMIAL, QUANTILE, SQUARED
 from downslope.objective.loss import Floats
+from downslope.rows.outer_products import NARROW
 from downslope.solvers.curvature.dependence import Mask
 from downslope.solvers.curvature.factored import (
     MOST_PARAMETERS,
@@ -24,6 +26,7 @@ from downslope.solvers.curvature.factored import (
     Factoriser,
     Inverse,
     loss_hessian,
+    single_factors,
 )
 from downslope.solvers.curvature.wide import Diagonal, RowSpace
 from downslope.solvers.problem import Problem
@@ -68,6 +71,7 @@ class Ladder:
     even: bool = False  # See `Diagonal`.
     may_sample: bool = True
     rough: bool = False  # Whether a low precision will do.
+    single: bool = False  # Whether to try Hessians in float32 first.
 
     def __post_init__(self) -> None:
         rows = self.problem.rows
@@ -77,19 +81,22 @@ class Ladder:
         self.diagonal: Diagonal | None = None
         self.known: Floats | None = None  # A least-squares Hessian that the caller already has.
         self.whole: Factor | ProximalNewton | None = None
-        wanted = max(rows.n_rows // _SAMPLE_SHARE, _SAMPLED_ROWS_PER_COLUMN * rows.n_columns)
+        share = min(rows.n_rows // _SAMPLE_SHARE, rows.most_sampled)
+        wanted = max(share, _SAMPLED_ROWS_PER_COLUMN * rows.n_columns)
         # A quantile's curvature lies in a few rows, which a sample would miss.
         useful = (
             self.may_sample and rows.work > _WORTH_A_SAMPLE and self.problem.loss.kind != QUANTILE
         )
         self.sample_size = wanted if useful and 4 * wanted <= rows.n_rows else 0
+        # Narrow products have no float32 kernel, and a quantile's are too ill-conditioned.
+        self.single &= NARROW <= rows.n_numbers < rows.n_rows and self.problem.loss.kind != QUANTILE
         self.rungs = self._plan()
 
     @cached_property
     def sample(self) -> Ladder:
         """The ladder of the same problem on a sample of its rows."""
         rows = self.problem.rows.sample(self.sample_size)
-        return Ladder(replace(self.problem, rows=rows), may_sample=False)
+        return Ladder(replace(self.problem, rows=rows), may_sample=False, single=True)
 
     def slack(self, rung: Rung) -> float:
         """How many times a sample can overstate the curvature: as often as it counts each row."""
@@ -137,22 +144,29 @@ class Ladder:
             return QuasiNewton(self.row_space)
         # The curvature of least squares is the same everywhere.
         if problem.loss.kind != SQUARED or self.whole is None:
-            hessians = (
-                self.known
-                if self.known is not None
-                else loss_hessian(problem, parameters, coupled=form is Form.WHOLE, damping=damping)
+            hessians = partial(
+                loss_hessian, problem, parameters, coupled=form is Form.WHOLE, damping=damping
             )
             if not problem.penalty.is_smooth:
-                self.whole = ProximalNewton(problem, hessians[0])
+                known = hessians() if self.known is None else self.known
+                self.whole = ProximalNewton(problem, known[0])
                 self.constant = self.whole.constant
                 return self.whole
-            factors = [self.factorise(problem, parameters, hessian) for hessian in hessians]
-            if self.factorise.dependence is not None:
-                self.constant = self.factorise.dependence.constant
+            factors = self._factors(hessians, parameters)
             if form is Form.PER_CLASS:
                 return QuasiNewton(_balanced(problem, _each_class(factors)), rescale=True)
             self.whole = factors[0]
         return QuasiNewton(self.whole) if isinstance(self.whole, Factor) else self.whole
+
+    def _factors(self, hessians: Callable[..., Floats], parameters: Floats) -> list[Factor]:
+        if self.single and (factors := single_factors(self.problem, hessians(single=True))):
+            return factors
+        self.single = False
+        known = hessians() if self.known is None else self.known
+        factors = [self.factorise(self.problem, parameters, hessian) for hessian in known]
+        if self.factorise.dependence is not None:
+            self.constant = self.factorise.dependence.constant
+        return factors
 
     @property
     def dependent(self) -> Mask:

@@ -24,7 +24,7 @@ def minimise(problem: Problem, goal: Goal, log: Log, start: Floats | None = None
     """Descend from `start`, or without one from the best start that comes cheaply."""
     if goal.polish and (run := try_plain_newton(problem, log, start)) is not None:
         return run
-    ladder = Ladder(problem)
+    ladder = Ladder(problem, single=not goal.polish)
     uses_working_set = suits_working_sets(problem)
     point = None if start is None else problem.at(start)
     if start is None and ladder.sample_size and not uses_working_set:

@@ -29,7 +29,7 @@ _LEAST_PIVOT = 1e-7
 def try_plain_newton(problem: Problem, log: Log, start: Floats | None) -> Run | None:
     """The optimum to full precision, or None with `log` untouched."""
     rows, loss, penalty = problem.rows, problem.loss, problem.penalty
-    is_small = rows.work <= _MOST_WORK and rows.n_columns <= _MOST_COLUMNS
+    is_small = rows.is_in_memory and rows.work <= _MOST_WORK and rows.n_columns <= _MOST_COLUMNS
     is_smooth = loss.can_separate and loss.gives_true_curvature and penalty.is_smooth
     if not (is_small and is_smooth and loss.n_scores == 1 and problem.fit_intercept):
         return None

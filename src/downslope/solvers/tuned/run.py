@@ -9,8 +9,8 @@ import numpy as np
 
 from downslope.objective.formulas import MULTINOMIAL
 from downslope.objective.loss import Floats
+from downslope.progress import report
 from downslope.solvers.problem import Point, Problem
-from downslope.solvers.progress import report
 from downslope.solvers.result import FEW_PARAMETERS, History, Result, Status
 
 # A gap at which about 13 digits of the coefficients are right.
