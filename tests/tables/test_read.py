@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import weakref
 
 import numpy as np
 import pytest
@@ -73,7 +74,9 @@ def test_levels_and_codes_ignore_spelling():
 
 def test_draining_frees_the_chunks(small_chunks):
     table = read_table({"x": np.arange(600.0)})
-    assert [len(table.chunks) for _ in table.drain()] == [2, 1, 0]
+    cells = list(table.chunks.map(weakref.ref))
+    assert sum(table.chunks.drain().map(lambda chunk: chunk.n_rows)) == 600
+    assert [held() for held in cells] == [None] * 3
 
 
 def test_expected_columns_are_read_as_they_were_learned(read):

@@ -2,8 +2,8 @@
 
     table = read_table("houses.csv")
     target = table.find("price")
-    encoder = learn_encoder(table, exclude=[target], rows=lambda chunk: is_training_row(chunk))
-    blocks = [encoder.encode(chunk) for chunk in table.chunks]
+    encoder = learn_encoder(table, exclude=[target], rows=table.chunks.map(is_training_row))
+    blocks = table.chunks.map(encoder.encode).keep()
 
     new = read_table("new.csv", expected=encoder.columns)
 
@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from downslope.tables.features.encoder import Encoder, Feature
     from downslope.tables.features.learn import learn_encoder
     from downslope.tables.labels import MISSING, UNKNOWN
-    from downslope.tables.read import read_table, source_paths
+    from downslope.tables.read import read_table
+    from downslope.tables.sources import source_paths
     from downslope.tables.table import Chunk, Column, Kind, Table, remarks_on
 
 __all__ = [
@@ -39,7 +40,7 @@ __all__ = [
     "source_paths",
 ]
 
-_MODULES = ("labels", "table", "read", "features.encoder", "features.learn")
+_MODULES = ("labels", "table", "sources", "read", "features.encoder", "features.learn")
 
 
 def __getattr__(name: str) -> Any:

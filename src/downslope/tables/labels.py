@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import count
+from itertools import compress, count
 from typing import Any
 
 import numpy as np
@@ -75,7 +75,10 @@ def in_natural_order(labels: Iterable[str]) -> list[str]:
 
 @dataclass(frozen=True, eq=False)
 class Labels:
-    """A column of text: row i holds `values[codes[i]]`, or nothing where the code is MISSING."""
+    """A column of text: row i holds `values[codes[i]]`, or nothing where the code is MISSING.
+
+    No two values are equal.
+    """
 
     codes: Codes
     values: list[str]
@@ -96,6 +99,12 @@ class Labels:
         codes[present] = inverse
         return cls(codes, [number_label(value) for value in values.tolist()])
 
+    def respelled(self, values: list[str]) -> Labels:
+        """The same rows with new text for each value, which may be the same for several."""
+        merged = Labels.of(values)
+        is_same = len(merged.values) == len(values)
+        return Labels(self.codes if is_same else self.spread(merged.codes, MISSING), merged.values)
+
     def __len__(self) -> int:
         return len(self.codes)
 
@@ -103,6 +112,9 @@ class Labels:
         """The chosen rows, with only the values that they hold."""
         part = Labels(self.codes[rows], self.values)
         return part.without(part.counts() == 0)
+
+    def __reduce__(self) -> Any:
+        return Labels, (self.codes, self.values)
 
     @cached_property
     def keys(self) -> list[str]:
@@ -129,7 +141,9 @@ class LabelIndex:
     """Finds labels in a list, however they are spelled."""
 
     def __init__(self, labels: Sequence[str]) -> None:
-        self._by_key = {label_key(label): position for position, label in enumerate(labels)}
+        keys = list(map(label_key, labels))
+        self._by_key = {key: position for position, key in enumerate(keys)}
+        self._by_spelling = {s: self._by_key[key] for s, key in zip(labels, keys, strict=True)}
 
     @cached_property
     def _by_number(self) -> dict[float | None, int]:
@@ -138,15 +152,17 @@ class LabelIndex:
         read = TRUTH.get if yes_or_no else number_in
         return {read(key): position for key, position in self._by_key.items()}
 
-    def _position(self, key: str) -> int:
-        if key in self._by_key:
+    def _position(self, label: str) -> int:
+        if label in self._by_spelling:
+            return self._by_spelling[label]
+        if (key := label_key(label)) in self._by_key:
             return self._by_key[key]
         number = TRUTH.get(key) if len(self._by_key) <= 2 and key in TRUTH else number_in(key)
         return UNKNOWN if number is None else self._by_number.get(number, UNKNOWN)
 
     def positions(self, labels: Labels) -> Codes:
         """Each distinct value's position in the list, or UNKNOWN."""
-        return np.array([self._position(key) for key in labels.keys], np.int32)
+        return np.array(list(map(self._position, labels.values)), np.int32)
 
     def codes(self, labels: Labels) -> Codes:
         """Each row's position in the list, or MISSING, or UNKNOWN."""
@@ -156,19 +172,34 @@ class LabelIndex:
 class LabelTally:
     """Adds up rows by label over any number of chunks. Spellings of one label count together."""
 
-    def __init__(self) -> None:
-        self.spellings: dict[str, dict[str, float]] = {}
+    def __init__(self, by_spelling: Counter[str]) -> None:
+        self._by_spelling = by_spelling
 
-    def add(self, labels: Labels, amounts: NDArray[Any]) -> None:
-        """Add `amounts[i]` to `labels.values[i]`."""
-        for key, value, amount in zip(labels.keys, labels.values, amounts.tolist(), strict=True):
-            if amount:
-                spellings = self.spellings.setdefault(key, {})
-                spellings[value] = spellings.get(value, 0) + amount
+    @classmethod
+    def of(cls, labels: Labels, weights: NDArray[Any] | None = None) -> LabelTally:
+        amounts = labels.counts(weights).tolist()
+        return cls(Counter(dict(compress(zip(labels.values, amounts, strict=True), amounts))))
+
+    def __len__(self) -> int:
+        """How many spellings there are."""
+        return len(self._by_spelling)
+
+    def merge(self, later: LabelTally) -> LabelTally:
+        self._by_spelling.update(later._by_spelling)
+        return self
+
+    @property
+    def spellings(self) -> list[list[str]]:
+        """Those of each label."""
+        by_key = defaultdict(list)
+        for spelling in self._by_spelling:
+            by_key[label_key(spelling)].append(spelling)
+        return list(by_key.values())
 
     def totals(self) -> dict[str, float]:
         """The total of each label, under its commonest spelling."""
+        amount = self._by_spelling.__getitem__
         return {
-            tidy(min(spellings, key=lambda s: (-spellings[s], s))): sum(spellings.values())
-            for spellings in self.spellings.values()
+            tidy(min(spellings, key=lambda s: (-amount(s), s))): sum(map(amount, spellings))
+            for spellings in self.spellings
         }

@@ -111,5 +111,10 @@ def quoted(text: str) -> str:
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
+def row_of(source: str, row: int) -> str:
+    """Where a row stands, for a message; `row` counts from 0."""
+    return f"row {row + 1:,} of {source}"
+
+
 def counted(number: float, noun: str) -> str:
     return f"{number:,.0f} {noun}{'' if number == 1 else 's'}"

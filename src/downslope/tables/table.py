@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,8 +20,12 @@ from downslope.tables.labels import (
     in_natural_order,
 )
 from downslope.tables.limits import MAX_LEVELS
-from downslope.tables.names import counted, find_name, listed, quoted
+from downslope.tables.names import counted, find_name, listed, quoted, row_of
+from downslope.tables.questions import Question, ask
 from downslope.tables.records import UNSAVED, from_plain, to_plain
+
+if TYPE_CHECKING:
+    from downslope.rows.shelves import Shelf
 
 
 class Kind(StrEnum):
@@ -72,6 +76,9 @@ class Column:
         """What was decided about it, for the notes of whoever uses it."""
         return remarks_on([self])
 
+    def remarked(self, remark: str) -> Column:
+        return replace(self, decisions=(*self.decisions, remark))
+
     def to_record(self) -> dict[str, Any]:
         return dict(to_plain(self))
 
@@ -109,11 +116,11 @@ class Chunk:
     n_rows: int
     source: str
     source_start: int
-    cells: dict[str, Any]
+    cells: Mapping[str, Any]
 
     def where(self, row: int) -> str:
         """Where this chunk's row `row` stands, for a message."""
-        return f"row {self.source_start + row + 1:,} of {self.source}"
+        return row_of(self.source, self.source_start + row)
 
     def numbers(self, name: str) -> Floats:
         """A number, date, time or boolean column, with NaN where it is missing."""
@@ -146,15 +153,20 @@ class Table:
     Attributes:
         source: What messages call it.
         columns: Every column by name, in the file's order.
-        chunks: The rows, in order. Visit them one at a time, as often as needed.
+        chunks: The rows, in order.
+        bounds: The position of each chunk's first row, and then the number of rows.
         notes: What was decided about the file. Notes on single columns are `Column.remarks`.
     """
 
     source: str
-    n_rows: int
     columns: dict[str, Column]
-    chunks: list[Chunk]
+    chunks: Shelf[Chunk]
+    bounds: tuple[int, ...]
     notes: tuple[str, ...] = ()
+
+    @property
+    def n_rows(self) -> int:
+        return self.bounds[-1]
 
     def find(self, name: str) -> str:
         """The exact name of the usable column that a user means by `name`.
@@ -169,18 +181,19 @@ class Table:
 
     def levels(self, name: str, most: int = MAX_LEVELS) -> tuple[str, ...] | None:
         """A column's distinct labels in natural order, or None if there are more than `most`."""
-        tally = LabelTally()
-        for chunk in self.chunks:
+
+        def tallied(chunk: Chunk) -> LabelTally:
             cells = chunk.cells[name]
-            if not isinstance(cells, Labels) and len(np.unique(cells)) > most + 1:
-                return None
-            labels = chunk.labels(name)
-            tally.add(labels, labels.counts())
-            if len(tally.spellings) > most:
-                return None
-        return tuple(in_natural_order(tally.totals()))
+            if not isinstance(cells, Labels) and len(distinct := np.unique(cells)) > most + 2:
+                return LabelTally.of(Labels.of_numbers(distinct[: most + 1]))
+            return LabelTally.of(chunk.labels(name))
+
+        def are_too_many(tally: LabelTally) -> bool:
+            return len(tally) > most and len(tally.spellings) > most
+
+        tally = ask(self.chunks, Question(tallied, LabelTally.merge, are_too_many))
+        return None if are_too_many(tally) else tuple(in_natural_order(tally.totals()))
 
     def drain(self) -> Iterator[Chunk]:
         """Visit the chunks for the last time, freeing each, so rows are never held twice."""
-        while self.chunks:
-            yield self.chunks.pop(0)
+        return iter(self.chunks.drain())

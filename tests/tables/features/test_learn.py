@@ -241,7 +241,9 @@ RICH = FeatureOptions(splines="z", degree=2, interact=["c:g", "z:g"], drop="when
 
 def learn_with_weights(data, weights):
     table = read_table(data)
-    return learn_encoder(table, RICH, rows=lambda c: weights[c.start : c.start + c.n_rows])
+    return learn_encoder(
+        table, RICH, rows=table.chunks.map(lambda c: weights[c.start : c.start + c.n_rows])
+    )
 
 
 def test_a_weight_is_a_number_of_copies_and_other_rows_teach_nothing():

@@ -40,7 +40,8 @@ def choose(table: Table, options: FeatureOptions, exclude: Iterable[str]) -> Cho
         raise OptionError(f"--features names {name!r}, which is the target or has another role.")
     dropped = excluded.union(find(options.drop))
     offered = [name for name in table.columns if name not in dropped]
-    offered = [name for name in offered if name in asked] if asked else offered
+    if wanted := set(asked):
+        offered = [name for name in offered if name in wanted]
     everywhere, knots = _knots(table, options.splines)
     pairs = [_pair(table, entry) for entry in split_names(options.interact, table.columns)]
     paired = [name for pair in pairs for name in pair]
@@ -52,7 +53,8 @@ def choose(table: Table, options: FeatureOptions, exclude: Iterable[str]) -> Cho
     ids = [name for name in offered if table.columns[name].is_id and name not in named]
     if len(ids) == len(offered):  # what numbers the rows of a lone series is its x
         ids = [name for name in ids if table.columns[name].kind is not Kind.NUMBER]
-    used = [table.find(name) for name in offered if name not in ids]
+    unused = set(ids)
+    used = [table.find(name) for name in offered if name not in unused]
     for count in everywhere:
         knots = {name: count for name in used if table.columns[name].kind is Kind.NUMBER} | knots
     unique_pairs = {frozenset(pair): pair for pair in pairs}

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from downslope.rows import shelves
 from downslope.rows.block import Block
 from downslope.tables.features.matrices import side_by_side
 from downslope.tables.features.products import (
@@ -31,6 +32,7 @@ from downslope.tables.features.terms import (
     Spline,
     Words,
 )
+from downslope.tables.labels import Floats
 from downslope.tables.names import counted, made_unique
 from downslope.tables.records import UNSAVED, from_plain, require, to_plain
 from downslope.tables.table import Chunk, Column, Kind
@@ -126,16 +128,25 @@ class Encoder:
     def encode(self, chunk: Chunk) -> Block:
         """The features of every row of the chunk."""
         dense, coded, sparse = self._parts
-        n_numbers, levels = self._widths
-        numbers = np.empty((chunk.n_rows, n_numbers), order="F")
-        for position, values in enumerate(v for term in dense for v in term.values(chunk)):
-            numbers[:, position] = values
         return Block(
-            numbers=numbers if dense or not self.terms else None,
+            numbers=self._numbers(chunk) if dense or not self.terms else None,
             codes=np.column_stack([term.codes(chunk) for term in coded]) if coded else None,
-            levels=levels,
+            levels=self._widths[1],
             sparse=side_by_side([term.matrix(chunk) for term in sparse]) if sparse else None,
         )
+
+    def _numbers(self, chunk: Chunk) -> Floats:
+        """A view of the chunk's own cells if they serve as they are, so that none is kept twice."""
+        dense, width = self._parts[0], self._widths[0]
+        columns: Iterable[Floats] = (values for term in dense for values in term.values(chunk))
+        if dense and all(isinstance(term, Number) for term in dense):
+            columns = list(columns)
+            if (view := shelves.side_by_side(columns)) is not None:
+                return view
+        numbers = np.empty((chunk.n_rows, width), order="F")
+        for position, values in enumerate(columns):
+            numbers[:, position] = values
+        return numbers
 
     def fallbacks(self, chunk: Chunk) -> Counter[tuple[str, str]]:
         """How many cells could not be used as they stood, by column and reason. These add up."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from functools import partial
 from itertools import combinations_with_replacement, product
 from math import comb
 from typing import Any
@@ -14,10 +15,11 @@ from downslope.errors import OptionError
 from downslope.tables.features.matrices import csr, keep_columns, row_products, side_by_side
 from downslope.tables.features.products import Factor, Interaction, Polynomial, Term
 from downslope.tables.features.single import least_rows
-from downslope.tables.features.summaries import TrainingRows
+from downslope.tables.features.summaries import Chosen, TrainingRows, column_sums
 from downslope.tables.features.terms import Number, Spline
 from downslope.tables.labels import Floats
 from downslope.tables.limits import MAX_INTERACTION_FEATURES, MAX_POLYNOMIAL_FEATURES
+from downslope.tables.questions import Inquiry, Question, inquire
 from downslope.tables.table import Chunk
 
 _MOST_TO_PRUNE = 2_000
@@ -63,18 +65,18 @@ def interactions(
     rows: TrainingRows, factors: dict[str, list[Factor]], pairs: list[tuple[str, str]]
 ) -> list[Term]:
     """The products of every pair of terms that are not both numbers."""
-    terms = (
+    inquiries = (
         _interaction(rows, a, b)
         for left, right in pairs
         for a, b in product(factors[left], factors[right])
         if not (isinstance(a, Number) and isinstance(b, Number))
     )
-    return [term for term in terms if term]
+    return [term for term in inquire(rows.shelf, inquiries, _MOST_TO_PRUNE**2) if term]
 
 
-def _interaction(rows: TrainingRows, left: Factor, right: Factor) -> Interaction | None:
+def _interaction(rows: TrainingRows, left: Factor, right: Factor) -> Inquiry[Interaction | None]:
     """The products that enough rows have, and that add something to the two terms."""
-    columns, shares = rows.column_sums(lambda c: row_products(_shares(left, c), _shares(right, c)))
+    columns, shares = yield column_sums(lambda c: row_products(_shares(left, c), _shares(right, c)))
     columns = columns[shares >= least_rows(rows.size)]
     if len(columns) > MAX_INTERACTION_FEATURES:
         raise OptionError(
@@ -83,8 +85,8 @@ def _interaction(rows: TrainingRows, left: Factor, right: Factor) -> Interaction
         )
     n_left, n_right = len(left.names()), len(right.names())
     if len(columns) and not rows.is_sampled and n_left + n_right + len(columns) <= _MOST_TO_PRUNE:
-        gram = sum(_gram(chunk, picks, left, right, columns) for chunk, picks in rows.sampled())
-        columns = columns[_independent(np.asarray(gram))[1 + n_left + n_right :]]
+        gram = yield Question(partial(_gram, left, right, columns))
+        columns = columns[_independent(gram)[1 + n_left + n_right :]]
     pairs = tuple(divmod(column, n_right) for column in columns.tolist())
     return Interaction(left, right, pairs) if pairs else None
 
@@ -99,8 +101,9 @@ def _shares(factor: Factor, chunk: Chunk) -> Any:
     return matrix if isinstance(factor, Spline) else (matrix != 0).astype(np.float64)
 
 
-def _gram(chunk: Chunk, picks: Any, left: Factor, right: Factor, columns: NDArray[Any]) -> Floats:
+def _gram(left: Factor, right: Factor, columns: NDArray[Any], rows: Chosen) -> Floats:
     """XᵀX for an intercept, both terms and their products."""
+    chunk, picks = rows.chunk, rows.picks
     a, b = (factor.matrix(chunk)[picks] for factor in (left, right))
     for factor, matrix in ((left, a), (right, b)):
         if isinstance(factor, Number):  # centred, or a large offset would look like dependence

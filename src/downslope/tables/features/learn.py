@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,13 +15,17 @@ from downslope.tables.features.encoder import Encoder, LeftOut
 from downslope.tables.features.expand import interactions, polynomial
 from downslope.tables.features.products import Factor, Term, columns_of
 from downslope.tables.features.single import calendar, category, indexed, spline, words
-from downslope.tables.features.summaries import Distribution, RowChoice, TrainingRows
+from downslope.tables.features.summaries import SAMPLE_ROWS, Distribution, TrainingRows
 from downslope.tables.features.terms import Missing, Number, Scale
 from downslope.tables.labels import number_label
 from downslope.tables.meaning.dates import DAY
 from downslope.tables.names import counted, listed
 from downslope.tables.options import FeatureOptions
+from downslope.tables.questions import Inquiry, inquire
 from downslope.tables.table import Column, Kind, Table, remarks_on
+
+if TYPE_CHECKING:
+    from downslope.rows.shelves import Shelf
 
 _ID, _CONSTANT, _EMPTY = "a row id", "constant", "empty"
 _NO_REPEATS = "no level or word is common enough"
@@ -31,148 +36,162 @@ def learn_encoder(
     table: Table,
     options: FeatureOptions | None = None,
     exclude: Iterable[str] = (),
-    rows: RowChoice | None = None,
+    rows: Shelf[Any] | None = None,
 ) -> Encoder:
     """Learn how to turn the table's columns into features.
 
     Args:
         exclude: Exact names of columns that have another role, such as the target.
-        rows: Gives each row of a chunk a weight, or True or False. Nothing is learned from rows
-            of weight 0. By default all rows are used.
+        rows: For each chunk, a weight for each row, or True or False. Nothing is learned from
+            rows of weight 0. By default all rows are used.
     """
     options = options or FeatureOptions()
     choice = choose(table, options, exclude)
-    learner = _Learner(TrainingRows(table, rows), choice)
-    factors = {name: learner.factors(table.columns[name]) for name in choice.used}
-    terms: list[Term] = [factor for column in factors.values() for factor in column]
-    terms += [Missing(tuple(names)) for names in learner.missing_together.values()]
-    terms += polynomial(learner.numbers, factors, options.degree, choice.pairs)
-    terms += interactions(learner.rows, factors, choice.pairs)
+    training = TrainingRows(table, table.chunks.map(rows) if callable(rows) else rows)
+    learners = [_Learner(table.columns[name], training, choice) for name in choice.used]
+    inquiries = (learner.factors() for learner in learners)
+    found = inquire(training.shelf, inquiries, min(table.n_rows, SAMPLE_ROWS))
+    factors = dict(zip(choice.used, found, strict=True))
+    missing_together = _grouped((each.missing, each.name) for each in learners if each.missing)
+    numbers = {each.number: each.n_distinct for each in learners if each.number}
+
+    terms: list[Term] = [factor for column in found for factor in column]
+    terms += [Missing(tuple(names)) for names in missing_together.values()]
+    terms += polynomial(numbers, factors, options.degree, choice.pairs)
+    terms += interactions(training, factors, choice.pairs)
 
     read = {name for term in terms for name in columns_of(term)}
     reasons = dict.fromkeys(choice.ids, _ID)
-    reasons |= {name: learner.unusable[name] for name in choice.used if name not in read}
+    reasons |= {each.name: each.why_unused for each in learners if each.name not in read}
     return Encoder(
         columns=tuple(table.columns[name] for name in choice.used if name in read),
         terms=tuple(terms),
         left_out=tuple(LeftOut(*item) for item in reasons.items()),
-        notes=(*_left_out_notes(reasons), *learner.notes()),
+        notes=(*_left_out_notes(reasons), *_notes(learners, missing_together)),
     )
+
+
+def _grouped(pairs: Iterable[tuple[Any, str]]) -> dict[Any, list[str]]:
+    groups = defaultdict(list)
+    for key, name in pairs:
+        groups[key].append(name)
+    return groups
 
 
 def _left_out_notes(reasons: dict[str, str]) -> list[str]:
     notes = []
-    for reason in dict.fromkeys(reasons.values()):
-        names = listed([name for name in reasons if reasons[name] == reason])
+    for reason, names in _grouped((reason, name) for name, reason in reasons.items()).items():
         cure = " To use such a column, name it in --features." if reason == _ID else ""
-        notes.append(f"Left out {names} ({reason}).{cure}")
+        notes.append(f"Left out {listed(names)} ({reason}).{cure}")
+    return notes
+
+
+def _notes(learners: list[_Learner], missing_together: dict[Any, list[str]]) -> list[str]:
+    notes = list(remarks_on([learner.column for learner in learners]))
+    about = _grouped((text, each.name) for each in learners for text in each.remarks)
+    notes += [text.format(listed(names)) for text, names in about.items()]
+    if missing_together:
+        n_cells = sum(count * len(names) for (count, _), names in missing_together.items())
+        names = listed([name for names in missing_together.values() for name in names])
+        cells = counted(n_cells, "missing cell")
+        notes.append(f"Filled {cells} with the median and flagged them, in {names}.")
     return notes
 
 
 class _Learner:
-    """Learns the terms of one column at a time, and remembers what there is to say of them."""
+    """Learns the terms of one column, and remembers what there is to say of it.
 
-    def __init__(self, rows: TrainingRows, choice: Choice) -> None:
-        self.rows, self.choice = rows, choice
-        self.numbers: dict[Number, int] = {}  # with how many distinct values each has
-        self.missing_together: dict[tuple[int, int], list[str]] = defaultdict(list)
-        self.unusable: dict[str, str] = defaultdict(lambda: _NO_REPEATS)
-        self._about: dict[str, list[str]] = defaultdict(list)
+    Attributes:
+        number: The column as a number, if it holds numbers that vary.
+        missing: How many of its cells are missing and a checksum of where, if they need a flag.
+        remarks: Sentences with a gap for the names of all the columns that they are true of.
+    """
 
-    def factors(self, column: Column) -> list[Factor]:
-        if column.n_missing == self.rows.table.n_rows:
-            self.unusable[column.name] = _EMPTY
+    def __init__(self, column: Column, rows: TrainingRows, choice: Choice) -> None:
+        self.column, self.name, self._rows, self._choice = column, column.name, rows, choice
+        self.number: Number | None = None
+        self.n_distinct = 0
+        self.missing: tuple[int, int] | None = None
+        self.why_unused = _NO_REPEATS
+        self.remarks: list[str] = []
+
+    def factors(self) -> Inquiry[list[Factor]]:
+        if self.column.n_missing == self._rows.table.n_rows:
+            self.why_unused = _EMPTY
             return []
-        if column.kind is Kind.CATEGORY:
-            return self._category(column.name)
-        if column.kind is Kind.SPARSE:
-            return indexed(self.rows, column.name)
-        if column.kind is Kind.TEXT:
-            if found := words(self.rows, column.name):
-                self._about["Free text in {} is used as its common words."].append(column.name)
+        if self.column.kind is Kind.CATEGORY:
+            return (yield from self._category())
+        if self.column.kind is Kind.SPARSE:
+            return (yield from indexed(self.name))
+        if self.column.kind is Kind.TEXT:
+            if found := (yield from words(self.name, self._rows.size)):
+                self.remarks.append("Free text in {} is used as its common words.")
             return found
-        return self._values(column)
+        return (yield from self._values())
 
-    def _category(self, name: str) -> list[Factor]:
-        totals, n_missing, n_merged = self.rows.levels(name)
+    def _category(self) -> Inquiry[list[Factor]]:
+        totals, n_missing, n_merged = yield from self._rows.levels(self.name)
         if len(totals) + bool(n_missing) < 2:
-            self.unusable[name] = _CONSTANT if totals else _EMPTY
+            self.why_unused = _CONSTANT if totals else _EMPTY
             return []
         if n_merged:
-            self._about[
+            self.remarks.append(
                 "Spellings that differ only in form, such as case, are merged in {}."
-            ].append(name)
-        term = category(name, totals, n_missing, self.rows.size)
+            )
+        term = category(self.name, totals, n_missing, self._rows.size)
         if term and (term.other or term.reference is None):
-            self._about["Rare levels are pooled as '(other)' in {}."].append(name)
+            self.remarks.append("Rare levels are pooled as '(other)' in {}.")
         return [term] if term else []
 
-    def _values(self, column: Column) -> list[Factor]:
-        name = column.name
-        distribution = self.rows.distribution(name)
-        n_distinct = len(distribution.values)
-        if n_distinct and (pattern := self.rows.missing(name))[0]:
-            self.missing_together[pattern].append(name)
-        if n_distinct < 2:
-            self.unusable[name] = _CONSTANT if n_distinct else _EMPTY
+    def _values(self) -> Inquiry[list[Factor]]:
+        name, kind, rows = self.name, self.column.kind, self._rows
+        sample, distribution, missing = yield from rows.values(name)
+        self.n_distinct = len(distribution.values)
+        if self.n_distinct and missing[0]:
+            self.missing = missing
+        if self.n_distinct < 2:
+            self.why_unused = _CONSTANT if self.n_distinct else _EMPTY
             return []
-        number = Number(name, distribution.median(), *self._scale(column))
+        number = Number(name, distribution.median(), *self._scale())
         curve = None
-        if name in self.choice.knots:
-            curve = spline(number, distribution, self.choice.knots[name], self.rows.size)
-        if column.kind is Kind.NUMBER:
-            self.numbers[number] = n_distinct
-            if not curve and self._looks_coded(name, distribution):
-                self._about[
-                    "Whole numbers in {} are used as amounts. If they are codes for categories, "
-                    "name them in --categorical."
-                ].append(name)
-            if n_distinct >= 50 and self._counts_rows(column, distribution):
-                self._about[
-                    "The count in {} is used as a number. If it is an id, --drop it."
-                ].append(name)
-        if column.kind not in (Kind.DATE, Kind.TIME):
+        if name in self._choice.knots:
+            curve = spline(number, distribution, self._choice.knots[name], rows.size)
+        if kind is Kind.NUMBER:
+            self.number = number
+            self._remark_on_whole_numbers(distribution, curve is not None)
+        if kind not in (Kind.DATE, Kind.TIME) or (kind is Kind.TIME and curve):
             return [curve or number]
-        if column.kind is Kind.TIME and curve:
-            return [curve]
-        cycles = calendar(self.rows, column, distribution, self.choice.used)
+        cycles = yield from calendar(rows, self.column, sample, distribution, self._choice.used)
         # A time that is always on the hour has nothing to add to its hour.
-        needless = column.kind is Kind.TIME and cycles and not (distribution.values % 3600).any()
+        needless = kind is Kind.TIME and cycles and not (distribution.values % 3600).any()
         return cycles if needless else [curve or number, *cycles]
 
-    def _scale(self, column: Column) -> tuple[Scale, float]:
+    def _scale(self) -> tuple[Scale, float]:
         # The whole table's lowest value decides, so that every fold has the same features.
-        low = column.low or 0.0
-        if column.kind is Kind.DATE:
+        low = self.column.low or 0.0
+        if self.column.kind is Kind.DATE:
             return Scale.DAYS, low // DAY * DAY
-        if column.name not in self.choice.logged:
-            return Scale.HOURS if column.kind is Kind.TIME else Scale.PLAIN, 0.0
+        if self.name not in self._choice.logged:
+            return Scale.HOURS if self.column.kind is Kind.TIME else Scale.PLAIN, 0.0
         if low < 0:
             raise DataError(
-                f"--log needs numbers that are not negative, but {column.name!r} goes down to "
+                f"--log needs numbers that are not negative, but {self.name!r} goes down to "
                 f"{number_label(low)}. Try --splines for it."
             )
         if low == 0:
-            self._about["--log uses log(1 + x) for {}, because of zeros."].append(column.name)
+            self.remarks.append("--log uses log(1 + x) for {}, because of zeros.")
         return Scale.LOG if low else Scale.LOG1P, low
 
-    def _looks_coded(self, name: str, distribution: Distribution) -> bool:
-        values = distribution.values
-        few = len(values) <= 24 or bool(_CODE_NAME.search(name))
-        repeated = 2 < len(values) <= self.rows.size / 10
-        return few and repeated and bool((values == np.floor(values)).all())
-
-    def _counts_rows(self, column: Column, distribution: Distribution) -> bool:
-        span = (column.high or 0) - (column.low or 0) + 1
-        counts = column.low in (0, 1) and span == self.rows.table.n_rows
-        return counts and len(self.choice.used) > 1 and not (distribution.values % 1).any()
-
-    def notes(self) -> list[str]:
-        notes = list(remarks_on([self.rows.table.columns[name] for name in self.choice.used]))
-        notes += [text.format(listed(names)) for text, names in self._about.items()]
-        if together := self.missing_together:
-            n_cells = sum(count * len(names) for (count, _), names in together.items())
-            names = listed([name for names in together.values() for name in names])
-            cells = counted(n_cells, "missing cell")
-            notes.append(f"Filled {cells} with the median and flagged them, in {names}.")
-        return notes
+    def _remark_on_whole_numbers(self, distribution: Distribution, is_curved: bool) -> None:
+        values, low, high = distribution.values, self.column.low, self.column.high
+        if values[0] % 1 or (values != np.floor(values)).any():
+            return
+        few = len(values) <= 24 or _CODE_NAME.search(self.name)
+        if few and 2 < len(values) <= self._rows.size / 10 and not is_curved:
+            self.remarks.append(
+                "Whole numbers in {} are used as amounts. If they are codes for categories, "
+                "name them in --categorical."
+            )
+        counts = low in (0, 1) and (high or 0) - (low or 0) + 1 == self._rows.table.n_rows
+        if counts and len(values) >= 50 and len(self._choice.used) > 1:
+            self.remarks.append("The count in {} is used as a number. If it is an id, --drop it.")

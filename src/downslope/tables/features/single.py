@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from downslope.tables.features.matrices import column_totals
 from downslope.tables.features.products import Factor
-from downslope.tables.features.summaries import Distribution, TrainingRows, merged, scrambled
+from downslope.tables.features.summaries import Chosen, Distribution, TrainingRows, column_sums
 from downslope.tables.features.terms import (
     Calendar,
     Category,
@@ -19,13 +20,15 @@ from downslope.tables.features.terms import (
     Spline,
     Words,
 )
-from downslope.tables.features.words import word_buckets
-from downslope.tables.labels import Codes, Floats, in_natural_order
+from downslope.tables.features.vocabulary import common_words
+from downslope.tables.labels import Floats, Labels, in_natural_order
 from downslope.tables.meaning.dates import DAY
+from downslope.tables.questions import Inquiry, Question, together
 from downslope.tables.table import Column, Kind
 
 USUAL_KNOTS = 8
-MOST_WORDS = 20_000
+
+Pairs = set[tuple[Any, int]]
 
 _ROWS_PER_PLACE = 20
 _LEAST_SPAN = {Cycle.MONTH: 540 * DAY, Cycle.WEEKDAY: 14 * DAY, Cycle.HOUR: 2 * DAY}
@@ -74,13 +77,17 @@ def spline(
 
 
 def calendar(
-    rows: TrainingRows, column: Column, distribution: Distribution, others: list[str]
-) -> list[Factor]:
+    rows: TrainingRows,
+    column: Column,
+    sample: list[Floats],
+    distribution: Distribution,
+    others: list[str],
+) -> Inquiry[list[Factor]]:
     """The cycles that the rows go through more than once, and that no other column gives."""
     span = distribution.values[-1] - distribution.values[0]
     cycles = [cycle for cycle in Cycle if span >= _LEAST_SPAN[cycle]]
-    seconds = rows.sample(column.name)
-    terms: list[Factor] = []
+    seconds = np.concatenate(sample)
+    terms = []
     for cycle in [Cycle.HOUR] if column.kind is Kind.TIME else cycles:
         positions = cycle.positions(seconds)
         counts = np.bincount(positions[positions >= 0])
@@ -89,55 +96,61 @@ def calendar(
             continue
         if column.kind is Kind.DATE and len(distribution.values) < 1.5 * len(seen):
             continue  # the parts of a few dates only say which date it is
-        if not any(_recodes(rows, name, positions) for name in others if name != column.name):
-            reference = cycle.labels[int(counts.argmax())]
-            seen.remove(reference)
-            terms.append(Calendar(column.name, cycle, reference, tuple(seen)))
-    return terms
+        reference = cycle.labels[int(counts.argmax())]
+        seen.remove(reference)
+        terms.append(Calendar(column.name, cycle, reference, tuple(seen)))
+    kinds = (Kind.NUMBER, Kind.CATEGORY)
+    rivals = [name for name in others if rows.table.columns[name].kind in kinds]
+    if not (terms and rivals):
+        return [*terms]
+    spread = _Spread(rows.table.bounds, list(map(len, sample)))
+    found = yield together(*(_recodings(term, rivals, spread) for term in terms))
+    return [term for term, recodings in zip(terms, found, strict=True) if not recodings]
 
 
-def _recodes(rows: TrainingRows, name: str, positions: Codes) -> bool:
-    """Whether a column is these positions under other names, in a spread of sampled rows."""
-    kind = rows.table.columns[name].kind
-    step = 1 + len(positions) // 2000
-    if kind is Kind.NUMBER:
-        cells = np.nan_to_num(rows.sample(name)[::step], nan=-np.inf)
-    elif kind is Kind.CATEGORY:
-        spelled = [(chunk.labels(name), picks) for chunk, picks in rows.sampled()]
-        if any(len(labels.values) > 100 for labels, _ in spelled):
-            return False
-        keys = [np.array([*labels.keys, ""], object)[labels.codes[p]] for labels, p in spelled]
-        cells = np.concatenate(keys)[::step]
-    else:
-        return False
-    pairs = set(zip(cells.tolist(), positions[::step].tolist(), strict=True))
-    return len(pairs) == len({cell for cell, _ in pairs}) == len({place for _, place in pairs})
+class _Spread:
+    """About 2,000 rows, evenly spaced in the sample."""
+
+    def __init__(self, bounds: Sequence[int], n_sampled: list[int]) -> None:
+        self._n_before = dict(zip(bounds, accumulate(n_sampled, initial=0), strict=True))
+        self._step = 1 + sum(n_sampled) // 2000
+
+    def of(self, rows: Chosen) -> NDArray[np.intp]:
+        return rows.picks[-self._n_before[rows.chunk.start] % self._step :: self._step]
 
 
-def words(rows: TrainingRows, name: str) -> list[Factor]:
-    """The commonest buckets that are neither rare nor in every row, each named by a word in it."""
+def _recodings(term: Calendar, names: list[str], spread: _Spread) -> Question:
+    """The columns that are a cycle under other names, each with its pairs of cell and position."""
 
-    def in_chunks(marked: bool) -> Iterator[tuple[Any, Floats]]:
-        for chunk, counts in rows.counted():
-            labels = chunk.labels(name)
-            amounts = counts * (1 + scrambled(chunk) % 2**36) if marked else counts
-            yield column_totals(word_buckets(labels).matrix, np.append(labels.counts(amounts), 0))
+    def one_to_one(candidates: dict[str, Pairs]) -> dict[str, Pairs]:
+        return {
+            name: pairs
+            for name, pairs in candidates.items()
+            if len(pairs) == len({cell for cell, _ in pairs}) == len({at for _, at in pairs})
+        }
 
-    buckets, totals = merged(in_chunks(marked=False))
-    # Words that always come together, as in "Los Angeles", have one total of random marks.
-    _, marks = merged(in_chunks(marked=True))
-    distinct = np.unique(totals + 1j * marks, return_index=True)[1]
-    least = max(5, least_rows(rows.size))
-    useful = distinct[(totals[distinct] >= least) & (totals[distinct] < rows.size)]
-    kept = buckets[useful[-MOST_WORDS:]]
-    names: dict[int, str] = {}
-    for chunk in rows.table.chunks:
-        found = word_buckets(chunk.labels(name))
-        for position in np.flatnonzero(np.isin(found.buckets, kept)).tolist():
-            names.setdefault(int(found.buckets[position]), found.words[position])
-    return [Words(name, tuple(sorted(names.values())))] if names else []
+    def look(rows: Chosen) -> dict[str, Pairs]:
+        chunk, picks = rows.chunk, spread.of(rows)
+        positions = term.cycle.positions(chunk.numbers(term.column)[picks]).tolist()
+        candidates = {}
+        for name in names:
+            if not isinstance(cells := chunk.cells[name], Labels):
+                picked = np.nan_to_num(cells[picks], nan=-np.inf)
+            elif len(cells.values) <= 100:
+                picked = np.array([*cells.keys, ""], object)[cells.codes[picks]]
+            else:
+                continue
+            candidates[name] = set(zip(picked.tolist(), positions, strict=True))
+        return one_to_one(candidates)
+
+    return Question(look, lambda a, b: one_to_one({n: a[n] | b[n] for n in a if n in b}))
 
 
-def indexed(rows: TrainingRows, name: str) -> list[Factor]:
-    indices, _ = rows.column_sums(lambda chunk: abs(chunk.cells[name]))
+def words(name: str, n_rows: float) -> Inquiry[list[Factor]]:
+    found = yield from common_words(name, n_rows, max(5, least_rows(n_rows)))
+    return [Words(name, found)] if found else []
+
+
+def indexed(name: str) -> Inquiry[list[Factor]]:
+    indices, _ = yield column_sums(lambda chunk: abs(chunk.cells[name]))
     return [Indexed(name, tuple(indices.tolist()))] if len(indices) else []

@@ -1,11 +1,11 @@
-"""Bounded summaries of the training rows, each added up chunk by chunk."""
+"""Bounded summaries of the training rows, as questions that are put to each chunk."""
 
 from __future__ import annotations
 
-import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,12 +14,17 @@ from downslope.errors import DataError
 from downslope.tables.features.matrices import add_up, column_totals
 from downslope.tables.labels import Floats, LabelTally
 from downslope.tables.limits import MAX_LEVELS
+from downslope.tables.meaning.drafts import Extent
+from downslope.tables.questions import Inquiry, Question, ask, together
 from downslope.tables.table import Chunk, Table
 
-RowChoice = Callable[[Chunk], NDArray[Any]]
-"""Gives each row of a chunk a weight, or True or False. Rows of weight 0 are not used."""
+if TYPE_CHECKING:
+    from downslope.rows.shelves import Shelf
 
 SAMPLE_ROWS = 200_000
+
+Totals = tuple[NDArray[Any], Floats]
+"""Whole-number keys in rising order, and the positive total of each."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,108 +46,132 @@ class Distribution:
         return np.asarray(self.values[positions])
 
 
+class Chosen:
+    """A chunk with a weight, or True or False, for each row. Rows of weight 0 are not used.
+
+    A row is in the sample if its mark is below `bar`, and every row is if there is no bar.
+    """
+
+    def __init__(self, chunk: Chunk, weights: Any = None, bar: int | None = None) -> None:
+        self.chunk, self._bar = chunk, bar
+        self.weights = np.ones(chunk.n_rows, bool) if weights is None else np.asarray(weights)
+
+    @cached_property
+    def counts(self) -> NDArray[Any]:
+        """How many rows each row counts for."""
+        weights = self.weights
+        return weights if weights.dtype == bool else np.where(weights % 1 == 0, weights, 1.0)
+
+    @cached_property
+    def marks(self) -> NDArray[np.uint64]:
+        """A number for each row that looks random, and depends only on the row's position."""
+        start = self.chunk.start + 1
+        state = np.arange(start, start + self.chunk.n_rows, dtype=np.uint64)
+        for _ in range(2):
+            state *= np.uint64(0x9E3779B97F4A7C15)
+            state ^= state >> np.uint64(29)
+        return state
+
+    @cached_property
+    def picks(self) -> NDArray[np.intp]:
+        """The positions of its rows that are in the sample."""
+        used = self.weights != 0
+        return np.flatnonzero(used if self._bar is None else used & (self.marks < self._bar))
+
+
 class TrainingRows:
     """The rows to learn from. Counts cover them all, and quantiles a sample once they are many.
 
     Attributes:
         size: How many there are. A row with the whole weight k counts as k rows.
+        shelf: What questions about them are put to.
     """
 
-    def __init__(self, table: Table, choice: RowChoice | None) -> None:
+    def __init__(self, table: Table, weights: Shelf[Any] | None) -> None:
         self.table = table
-        self._choice = choice or (lambda chunk: np.ones(chunk.n_rows, bool))
-        self._chosen = [np.asarray(self._choice(chunk)) for chunk in table.chunks]
-        n_rows = sum(np.count_nonzero(chosen) for chosen in self._chosen)
+        given = [] if weights is None else [weights]
+        n_rows, size, is_weighted = ask(
+            table.chunks.map(Chosen, *given),
+            together(
+                Question(lambda rows: int(np.count_nonzero(rows.weights))),
+                Question(lambda rows: float(rows.counts.sum())),
+                Question(lambda rows: rows.weights.dtype != bool, max),
+            ),
+        )
         if not n_rows:
             raise DataError(f"{table.source} has no rows left to learn from.")
-        self.size = float(sum(counts.sum() for _, counts in self.counted()))
+        self.size: float = size
         self.is_sampled = n_rows > SAMPLE_ROWS
-        self._picks = [np.flatnonzero(chosen) for chosen in self._chosen]
-        if self.is_sampled:
-            bar = np.uint64(2**64 * SAMPLE_ROWS // int(n_rows))
-            pairs = zip(table.chunks, self._picks, strict=True)
-            self._picks = [picks[scrambled(chunk)[picks] < bar] for chunk, picks in pairs]
+        bar = 2**64 * SAMPLE_ROWS // n_rows if self.is_sampled else None
+        self.shelf = table.chunks.map(partial(Chosen, bar=bar), *given)
+        self._weights = None
+        if is_weighted:
+            sampled = Question(lambda rows: [rows.weights[rows.picks]])
+            self._weights = np.concatenate(ask(self.shelf, sampled))
 
-    def counted(self) -> Iterator[tuple[Chunk, NDArray[Any]]]:
-        """Each chunk, with how many rows each of its rows counts for."""
-        for chunk, chosen in zip(self.table.chunks, self._chosen, strict=True):
-            if chosen.dtype != bool:
-                chosen = np.where(chosen == np.floor(chosen), chosen, 1.0)
-            yield chunk, chosen
+    def values(self, name: str) -> Inquiry[tuple[list[Floats], Distribution, tuple[int, int]]]:
+        """A number column's sample by chunk, its distribution, and its missing cells.
 
-    def sampled(self) -> Iterator[tuple[Chunk, NDArray[np.intp]]]:
-        """Each chunk, with the positions of its rows that are in the sample."""
-        return zip(self.table.chunks, self._picks, strict=True)
-
-    def sample(self, name: str) -> Floats:
-        return np.concatenate([chunk.numbers(name)[picks] for chunk, picks in self.sampled()])
-
-    def distribution(self, name: str) -> Distribution:
-        values = self.sample(name)
-        present = ~np.isnan(values)
-        if self._chosen[0].dtype == bool:
-            distinct, weights = np.unique(values[present], return_counts=True)
+        The missing cells are given as their count, and a checksum of where they are.
+        """
+        question = Question(lambda rows: [rows.chunk.numbers(name).take(rows.picks)])
+        if self.table.columns[name].n_missing:
+            sample, found = yield together(question, Question(partial(_missing, name)))
+            missing = int(found[0]), int(found[1])
         else:
-            pairs = zip(self._chosen, self._picks, strict=True)
-            row_weights = np.concatenate([chosen[picks] for chosen, picks in pairs])
+            sample, missing = (yield question), (0, 0)
+        distribution = self._distribution(np.concatenate(sample))
+        if len(distribution.values) < 2 and self.is_sampled:
+            distribution = yield from _extremes(name, distribution.values)
+        return sample, distribution, missing
+
+    def _distribution(self, values: Floats) -> Distribution:
+        if self._weights is not None:
+            present = ~np.isnan(values)
             distinct, inverse = np.unique(values[present], return_inverse=True)
-            weights = np.bincount(inverse, row_weights[present])
-        if len(distinct) < 2 and self.is_sampled:
-            return self._extremes(name, distinct)
-        return Distribution(distinct, np.cumsum(weights, dtype=np.float64))
+            weights = np.bincount(inverse, self._weights[present])
+            return Distribution(distinct, np.cumsum(weights, dtype=np.float64))
+        ordered = np.sort(values)
+        ordered = ordered[: ordered.searchsorted(np.nan)]
+        is_last = np.ones(len(ordered), bool)
+        np.not_equal(ordered[:-1], ordered[1:], out=is_last[:-1])
+        return Distribution(ordered[is_last], np.flatnonzero(is_last) + 1.0)
 
-    def _extremes(self, name: str, usual: Floats) -> Distribution:
-        """A column that is constant in the sample may still vary in a few rows."""
-        ends = []
-        for chunk, counts in self.counted():
-            if len(values := chunk.numbers(name)[counts > 0]):
-                ends += [np.fmin.reduce(values), np.fmax.reduce(values)]
-        values = np.unique([end for end in ends if not np.isnan(end)])
-        values = np.union1d(values[[0, -1]], usual) if len(values) else values
-        return Distribution(values, np.cumsum(np.where(np.isin(values, usual), SAMPLE_ROWS, 1.0)))
-
-    def missing(self, name: str) -> tuple[int, int]:
-        """How many cells of a number column are missing, and a checksum of where."""
-        count = checksum = 0
-        for chunk, counts in self.counted() if self.table.columns[name].n_missing else ():
-            missing = np.isnan(chunk.numbers(name)) & (counts > 0)
-            count += int(np.count_nonzero(missing))
-            checksum = zlib.crc32(np.packbits(missing).tobytes(), checksum)
-        return count, checksum
-
-    def levels(self, name: str) -> tuple[dict[str, float], float, int]:
+    def levels(self, name: str) -> Inquiry[tuple[dict[str, float], float, int]]:
         """The rows with each label, the rows with none, and how many spellings were merged."""
-        tally, n_missing = LabelTally(), 0.0
-        for chunk, counts in self.counted():
-            labels = chunk.labels(name)
-            by_label = labels.counts(counts)
-            tally.add(labels, by_label)
-            n_missing += float(counts.sum() - by_label.sum())
-            if len(tally.spellings) > MAX_LEVELS:
-                raise DataError(
-                    f"Column {name!r} has over {MAX_LEVELS:,} levels, which is the limit. "
-                    "Leave it out with --drop."
-                )
-        n_merged = sum(len(set(map(str.strip, s))) > 1 for s in tally.spellings.values())
-        return tally.totals(), n_missing, n_merged
 
-    def column_sums(self, matrix_of: Callable[[Chunk], Any]) -> tuple[NDArray[Any], Floats]:
-        """The columns of a matrix whose sum over the rows is positive, and those sums."""
-        return merged(column_totals(matrix_of(chunk), counts) for chunk, counts in self.counted())
+        def tallied(rows: Chosen) -> LabelTally:
+            return LabelTally.of(rows.chunk.labels(name), rows.counts)
+
+        tally = yield Question(tallied, LabelTally.merge, lambda so_far: len(so_far) > MAX_LEVELS)
+        if len(tally) > MAX_LEVELS:
+            raise DataError(
+                f"Column {name!r} has over {MAX_LEVELS:,} levels, which is the limit. "
+                "Leave it out with --drop."
+            )
+        totals = tally.totals()
+        n_merged = sum(len(set(map(str.strip, spellings))) > 1 for spellings in tally.spellings)
+        return totals, self.size - sum(totals.values()), n_merged
 
 
-def merged(totals: Iterable[tuple[NDArray[Any], Floats]]) -> tuple[NDArray[Any], Floats]:
-    """Totals by whole-number key, from the totals of each chunk."""
-    keys, amounts = np.zeros(0, np.int64), np.zeros(0)
-    for more_keys, more_amounts in totals:
-        keys, amounts = add_up(np.append(keys, more_keys), np.append(amounts, more_amounts))
-    return keys, amounts
+def _missing(name: str, rows: Chosen) -> NDArray[np.uint64]:
+    missing = np.isnan(rows.chunk.numbers(name)) & (rows.counts > 0)
+    return np.array([np.count_nonzero(missing), rows.marks[missing].sum()], np.uint64)
 
 
-def scrambled(chunk: Chunk) -> NDArray[np.uint64]:
-    """A number for each row that looks random, and depends only on the row's position."""
-    state = np.arange(chunk.start + 1, chunk.start + chunk.n_rows + 1, dtype=np.uint64)
-    for _ in range(2):
-        state *= np.uint64(0x9E3779B97F4A7C15)
-        state ^= state >> np.uint64(29)
-    return state
+def _extremes(name: str, usual: Floats) -> Inquiry[Distribution]:
+    """A column that is constant in the sample may still vary in a few rows."""
+    low, high, n_present = yield Question(
+        lambda rows: Extent.of(rows.chunk.numbers(name)[rows.counts > 0]), Extent.merged
+    )
+    values = np.union1d([low, high], usual) if n_present else usual
+    return Distribution(values, np.cumsum(np.where(np.isin(values, usual), SAMPLE_ROWS, 1.0)))
+
+
+def column_sums(matrix_of: Callable[[Chunk], Any]) -> Question:
+    """The columns of a matrix whose sum over the rows is positive, and those sums."""
+    return Question(lambda rows: column_totals(matrix_of(rows.chunk), rows.counts), added_totals)
+
+
+def added_totals(earlier: Totals, later: Totals) -> Totals:
+    return add_up(np.append(earlier[0], later[0]), np.append(earlier[1], later[1]))

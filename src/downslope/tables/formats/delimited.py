@@ -34,6 +34,7 @@ def read_delimited(blocks: Iterator[bytes], request: Request) -> Iterator[Part]:
     blocks = _whole_records(blocks)
     first = next(blocks, b"")
     reader = _Reader(_head(first).decode(), request)
+    yield Part(0, dict.fromkeys(reader.names))
     body = first.split(b"\n", reader.line - 1)[-1]
     if len(first) < SMALL_BYTES or reader.dialect.starts or len(reader.names) == 1:
         parts: Iterator[Part] = map(reader.parse, chain([body], blocks))

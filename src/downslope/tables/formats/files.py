@@ -4,6 +4,7 @@ import re
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from itertools import chain
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from downslope.tables.formats.excel import read_excel
 from downslope.tables.formats.json_rows import read_json
 from downslope.tables.formats.libsvm import looks_like_libsvm, read_libsvm
 from downslope.tables.formats.parquet import read_parquet
-from downslope.tables.formats.parts import Part, Request
+from downslope.tables.formats.parts import Part, Parts, Request
 
 STANDARD_INPUT = "-"
 
@@ -23,7 +24,7 @@ _COMMENT = rb"(?:#|//|```)[^\r\n]*+"
 _JSON_START = re.compile(rb'(?P<comments>\s*%b)*+\s*(?P<list>\[\s*)?\{\s*["}]' % _COMMENT)
 
 
-def read_file(path: Path, request: Request, may_be_packed: bool = True) -> Iterator[Part]:
+def read_file(path: Path, request: Request, may_be_packed: bool = True) -> Parts:
     try:
         if str(path) == STANDARD_INPUT or not path.is_file():
             yield from _read_pipe(path, request)
@@ -35,8 +36,7 @@ def read_file(path: Path, request: Request, may_be_packed: bool = True) -> Itera
         elif streams.is_workbook(path, start):
             yield from read_excel(path, request)
         else:
-            with streams.unpacked(path, start, request.source) as stream:
-                blocks = streams.byte_blocks(stream, path, request.source)
+            with closing(streams.byte_blocks(path, start, request)) as blocks:
                 first = next(blocks, b"")
                 if may_be_packed and first.startswith(_BINARY_STARTS):
                     yield from _read_copy(chain([first], blocks), request, may_be_packed=False)

@@ -1,16 +1,16 @@
 """Data frames of any library that Narwhals knows, dictionaries of columns, and lists of rows."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from downslope.errors import DataError
-from downslope.tables.formats.parts import Categories, Dates, Part, Request, rows_per_part
+from downslope.tables.formats.parts import Categories, Dates, Part, Parts, Request, rows_per_part
 from downslope.tables.labels import Labels
 
 
-def read_frame(data: Any, request: Request) -> Iterator[Part]:
+def read_frame(data: Any, request: Request) -> Parts:
     if isinstance(data, list) and all(isinstance(row, Mapping) for row in data):
         keys = dict.fromkeys(key for row in data for key in row)
         data = {key: [row.get(key) for row in data] for key in keys}
@@ -26,6 +26,7 @@ def read_frame(data: Any, request: Request) -> Iterator[Part]:
             name: convert(column[start : start + step], request.wants_text(name))
             for name, column in zip(names, columns, strict=True)
         }
+        request.progress.share = min(1.0, (start + step) / n_rows)
         yield Part(min(step, n_rows - start), cells)
 
 
@@ -84,4 +85,5 @@ def _from_objects(cells: list[Any]) -> Labels:
         labels = Labels.of(cells)
     except TypeError:  # lists and the like cannot be dictionary keys
         labels = Labels.of([None if cell is None else str(cell) for cell in cells])
-    return Labels(labels.codes, list(map(str, labels.values)))
+    is_text = set(map(type, labels.values)) <= {str}
+    return labels if is_text else labels.respelled(list(map(str, labels.values)))

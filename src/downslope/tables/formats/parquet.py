@@ -16,6 +16,7 @@ def read_parquet(path: Path, request: Request) -> Iterator[Part]:
     with duck.connect(request.source) as connection:
         types = duck.describe(connection, relation)
         names = request.column_names(list(types))
+        yield Part(0, dict.fromkeys(names))
         # Renamed, so that no column of the file can hide `file_row_number`.
         relation += f" AS file({', '.join(f'c{j}' for j in range(len(names)))})"
         groups = connection.execute(
@@ -29,6 +30,7 @@ def read_parquet(path: Path, request: Request) -> Iterator[Part]:
                 fetched[j] = _vocabulary(connection, f"c{j}", relation) or sql_type
         for start, stop in _spans(sizes, rows_per_part(len(names))):
             rows = f"{relation} WHERE file_row_number >= {start} AND file_row_number < {stop}"
+            request.progress.share = stop / max(1, sum(sizes))
             yield duck.fetch_part(connection, rows, names, fetched, request).packed()
 
 

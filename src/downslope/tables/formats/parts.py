@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,6 +15,13 @@ from downslope.tables.names import made_unique, name_key, unnamed
 from downslope.tables.options import ReadOptions
 
 _CELLS_PER_PART = 2**21
+
+
+@dataclass
+class Progress:
+    """How much of a source its reader has got through."""
+
+    share: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,7 @@ class Request:
     known_names: frozenset[str] = frozenset()
     notes: list[str] = field(default_factory=list)
     for_model: bool = False
+    progress: Progress = field(default_factory=Progress)
 
     def keeps_empty_rows(self, n_columns: int) -> bool:
         """Whether a row with nothing in it, above other rows, is one whose cells are all missing.
@@ -44,7 +52,7 @@ class Request:
         return n_columns <= (3 if self.for_model else 1)
 
     def wants_text(self, name: str) -> bool:
-        return name_key(name) in self.text_names
+        return bool(self.text_names) and name_key(name) in self.text_names
 
     def column_names(self, given: Sequence[Any]) -> list[str]:
         """Unique, tidy names for columns, some of which may have none."""
@@ -101,6 +109,10 @@ class Part:
             for name, cells in self.columns.items()
         }
         return replace(self, n_rows=int(rows.sum()), columns=columns)
+
+
+Parts = Generator[Part, None, None]
+"""A source's rows. To name the columns cheaply, a reader may start with a part of no rows."""
 
 
 def filled_rows(part: Part) -> Mask:

@@ -7,8 +7,7 @@ import lzma
 import math
 import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Generator, Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
@@ -32,24 +31,28 @@ def is_workbook(path: Path, start: bytes) -> bool:
         return bool({"[Content_Types].xml", "mimetype"} & set(archive.namelist()))
 
 
-@contextmanager
-def unpacked(path: Path, start: bytes, source: str) -> Iterator[IO[bytes]]:
+def byte_blocks(path: Path, start: bytes, request: Request) -> Generator[bytes]:
     """The bytes of a file that may be packed. `start` is how it starts."""
-    with ExitStack() as stack:
-        if start.startswith(b"PK\x03\x04"):
-            archive = stack.enter_context(zipfile.ZipFile(path))
-            member = _only_table(archive, source)
-            check_unpacked(member.file_size, path, source)
-            try:
-                stream = stack.enter_context(archive.open(member))
-            except RuntimeError as error:  # a password, or a method such as Deflate64
-                raise DataError(
-                    f"{source} cannot be unpacked ({error}). Unpack it first."
-                ) from None
-            yield stream
-        else:
-            packer = next((p for magic, p in _PACKERS.items() if start.startswith(magic)), None)
-            yield stack.enter_context(packer.open(path) if packer else path.open("rb"))
+    with path.open("rb") as file, _unpacked(file, path, start, request.source) as stream:
+        n_bytes, size = 0, path.stat().st_size
+        while block := stream.read(BLOCK_BYTES):
+            n_bytes += len(block)
+            check_unpacked(n_bytes, path, request.source)
+            request.progress.share = file.tell() / max(size, 1)
+            yield block
+
+
+def _unpacked(file: IO[bytes], path: Path, start: bytes, source: str) -> IO[bytes]:
+    if not start.startswith(b"PK\x03\x04"):
+        packer = next((p for magic, p in _PACKERS.items() if start.startswith(magic)), None)
+        return packer.open(file) if packer else file
+    archive = zipfile.ZipFile(file)
+    member = _only_table(archive, source)
+    check_unpacked(member.file_size, path, source)
+    try:
+        return archive.open(member)
+    except RuntimeError as error:  # a password, or a method such as Deflate64
+        raise DataError(f"{source} cannot be unpacked ({error}). Unpack it first.") from None
 
 
 def _only_table(archive: zipfile.ZipFile, source: str) -> zipfile.ZipInfo:
@@ -69,14 +72,6 @@ def check_unpacked(n_bytes: int, path: Path, source: str) -> None:
             f"{source} unpacks to over {MAX_UNPACKED_RATIO} times its size, which is the limit. "
             "If you trust it, unpack it yourself and read the result."
         )
-
-
-def byte_blocks(stream: IO[bytes], path: Path, source: str) -> Iterator[bytes]:
-    n_bytes = 0
-    while block := stream.read(BLOCK_BYTES):
-        n_bytes += len(block)
-        check_unpacked(n_bytes, path, source)
-        yield block
 
 
 def line_blocks(blocks: Iterator[bytes], request: Request) -> Iterator[bytes]:

@@ -1,25 +1,27 @@
-"""Decide what kind of column some pieces make, and finish it."""
+"""Decide what kind of column some pieces make, and how to finish it."""
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from downslope.errors import DataError
-from downslope.tables.labels import Floats, Labels, label_key
+from downslope.tables.labels import Floats, Labels
 from downslope.tables.limits import MAX_LEVELS
-from downslope.tables.meaning.dates import date_text, from_packed, from_serial
-from downslope.tables.meaning.missing import COUNTRY_CODE, MISSING_ANYWHERE, is_blank
+from downslope.tables.meaning.codes import without_codes
+from downslope.tables.meaning.dates import from_packed, from_serial
+from downslope.tables.meaning.drafts import Draft, Recipe, Settled, Survey
+from downslope.tables.meaning.missing import is_blank
 from downslope.tables.meaning.pieces import Piece, kinds_of
-from downslope.tables.meaning.values import Located, read_values, remarked, without_missing
+from downslope.tables.meaning.text import FEW, text_column
+from downslope.tables.meaning.values import read_values
+from downslope.tables.questions import Inquiry, Question, distinct, together
 from downslope.tables.table import Column, Kind
 
 _VALUE_KINDS = (Kind.NUMBER, Kind.DATE, Kind.TIME)
-_FEW = 20
-_BOOLEAN_WORDS = ({"true", "false", "t", "f"}, {"yes", "no", "y", "n"})
+_MOST_ODD_TEXTS = MAX_LEVELS // 10 + 1
 _ID_NAME = re.compile(
     r"(?i:(^|[^a-z])(id|pid|uid|uuid|idx|index|rowid|key)$|^(id[^a-z]|unnamed|row$|no\.?$))"
     r"|[a-z](Id|ID)$|^ID[a-z]|^Id[A-Z]"
@@ -33,75 +35,89 @@ _COUNTER_NAME = re.compile(
 
 
 def new_column(
-    name: str, missing: tuple[str, ...], pieces: Sequence[Located], detect_codes: bool
-) -> tuple[Column, list[Any]]:
-    """A column that no model has learned, and its cells by chunk."""
-    kind, remark = _kind_of_values([located.piece for located in pieces])
-    column, cells = known_column(Column(name, kind, missing), pieces, detect_codes, learned=False)
-    if column.problem or kind is Kind.SPARSE:
-        return column, cells
+    name: str, missing: tuple[str, ...], survey: Survey, bounds: list[int], detect_codes: bool
+) -> Inquiry[Settled]:
+    """A column that no model has learned. `bounds` are those of the table's chunks."""
+    kind, remark = yield from _kind_of_values(name, survey)
+    column, n_rows = Column(name, kind, missing), bounds[-1]
     if kind is Kind.CATEGORY:
-        column = _refined_text(column, cells)
-        return remarked(column, f"{name!r} {remark}") if remark else column, cells
-    if kind is not Kind.NUMBER or column.low is None or column.high is None:
-        return column, cells
-    if _are_packed_dates(column.low, column.high, cells):
-        return _as_dates(column, [from_packed(piece) for piece in cells], "dates like 20240131")
+        column, labels = yield from text_column(column, n_rows, learned=False, refine=True)
+        return Settled(column.remarked(f"{name!r} {remark}") if remark else column, labels)
+    column, values = yield from known_column(column, survey, n_rows, detect_codes)
+    if kind is not Kind.NUMBER or values is None or column.low is None or column.high is None:
+        return Settled(column, values)
+    if 1900_01_01 <= column.low <= column.high < 2100_01_01 and (yield _are_packed_dates(values)):
+        return _as_dates(column, values, from_packed, "dates like 20240131")
     if 20_000 < column.low < column.high < 60_000 and _DATE_NAME.search(name):
-        return _as_dates(column, [from_serial(piece) for piece in cells], "spreadsheet dates")
+        return _as_dates(column, values, from_serial, "spreadsheet dates")
     if _RECENT_SERIALS[0] < column.low < column.high < _RECENT_SERIALS[1]:
-        column = remarked(
-            column,
+        column = column.remarked(
             f"{name!r} is read as numbers. If they are a spreadsheet's dates, save them as dates, "
-            "or put 'date' in the column's name.",
+            "or put 'date' in the column's name."
         )
-    return replace(column, is_id=_numbers_rows(column, cells)), cells
-
-
-def _as_dates(column: Column, seconds: list[Floats], form: str) -> tuple[Column, list[Floats]]:
-    dates = replace(column, kind=Kind.DATE)
-    return without_missing(remarked(dates, f"{column.name!r} is read as {form}."), seconds, False)
+    is_id = yield from _numbers_rows(column, values, bounds)
+    return Settled(replace(column, is_id=True) if is_id else column, values)
 
 
 def known_column(
-    column: Column, pieces: Sequence[Located], detect_codes: bool, learned: bool = True
-) -> tuple[Column, list[Any]]:
+    column: Column, survey: Survey, n_rows: int, detect_codes: bool
+) -> Inquiry[Settled]:
     """Read pieces as `column.kind`. If they cannot be, the column comes back with a problem."""
-    column = replace(column, decisions=(), codes_found=(), is_id=False)
+    name = column.name
+    if (column.kind is Kind.SPARSE) != (Kind.SPARSE in survey.kinds):
+        problem = (
+            f"Column {name!r} must be the features of a LIBSVM file in every file, or in none."
+        )
+        return Settled(replace(column, problem=problem), None)
     if column.kind is Kind.SPARSE:
-        return column, [located.piece.cells for located in pieces]
+        return Settled(column, lambda draft: draft.piece(name).cells)
     if column.kind not in _VALUE_KINDS:
-        return _read_text(column, [_as_labels(located.piece) for located in pieces], learned)
+        return (yield from text_column(column, n_rows, learned=True, refine=False))
     try:
-        column, values = read_values(column, pieces)
+        column, values, extent = yield from read_values(column, survey)
     except DataError as error:
-        return replace(column, problem=str(error)), []
-    return without_missing(column, values, detect_codes and column.kind is Kind.NUMBER)
+        return Settled(replace(column, problem=str(error)), None)
+    return (yield from without_codes(column, values, extent, n_rows, detect_codes))
 
 
-def _kind_of_values(pieces: Sequence[Piece]) -> tuple[Kind, str | None]:
+def _are_packed_dates(values: Recipe) -> Question:
+    def all_are(draft: Draft) -> bool:
+        cells = values(draft)
+        return np.array_equal(np.isnan(from_packed(cells)), np.isnan(cells))
+
+    return Question(all_are, min, lambda so_far: not so_far)
+
+
+def _as_dates(
+    column: Column, values: Recipe, seconds: Callable[[Floats], Floats], form: str
+) -> Settled:
+    low, high = seconds(np.array([column.low, column.high])).tolist()
+    dates = replace(column, kind=Kind.DATE, low=low, high=high)
+    dates = dates.remarked(f"{column.name!r} is read as {form}.")
+    return Settled(dates, lambda draft: seconds(values(draft)))
+
+
+def _kind_of_values(name: str, survey: Survey) -> Inquiry[tuple[Kind, str | None]]:
     """NUMBER, DATE or TIME if other cells in the column can only be mistakes, else CATEGORY."""
-    kinds = Counter(piece.kind for piece in pieces if piece.kind)
-    if not kinds:
+    if not survey.kinds:
         return Kind.CATEGORY, None
-    kind = kinds.most_common(1)[0][0]
-    odd: Counter[str] = Counter()
-    for piece in pieces:
-        if isinstance(piece.cells, Labels):
-            texts, counts = piece.cells.values, piece.cells.counts()
-            suspects = range(len(texts)) if piece.odd is None else np.flatnonzero(piece.odd)
-            odd.update({texts[i]: int(counts[i]) for i in suspects if not is_blank(texts[i])})
+    kind = max(survey.kinds, key=survey.kinds.__getitem__)
+    if not survey.has_odd_cells:
+        return kind, None
+    odd, n_odd, n_read, values = yield together(
+        Question(lambda draft: _bounded(_odd_texts(draft.piece(name))), _add_bounded),
+        Question(lambda draft: _odd_texts(draft.piece(name)).total()),
+        Question(lambda draft: len(_readable(draft.piece(name), kind))),
+        distinct(lambda draft: _readable(draft.piece(name), kind)[:100_000], MAX_LEVELS),
+    )
     if not odd:
         return kind, None
-
-    values = [_readable(piece) for piece in pieces if piece.kind is kind]
-    n_read, n_odd = sum(map(len, values)), odd.total()
-    n_distinct = len(np.unique(np.concatenate([piece[:100_000] for piece in values])))
+    n_distinct = len(values)
     remark = (
         f"mixes {kind}s with text such as {odd.most_common(1)[0][0]!r}, so it is read as text. "
         "If that text means 'no value', name it in --missing."
     )
-    if n_distinct <= min(_FEW, n_read / 2):  # a scale such as 0, 1, 2, 3+ repeats its odd value
+    if n_distinct <= min(FEW, n_read / 2):  # a scale such as 0, 1, 2, 3+ repeats its odd value
         mistaken = n_odd <= 0.01 * n_read or (n_odd == len(odd) and n_odd <= max(1, n_read / 5))
     else:
         mistaken = n_odd <= 0.1 * n_read or len(odd) <= 0.1 * n_distinct
@@ -111,82 +127,36 @@ def _kind_of_values(pieces: Sequence[Piece]) -> tuple[Kind, str | None]:
     return (kind, None) if mistaken else (Kind.CATEGORY, remark if n_read >= n_odd else None)
 
 
-def _readable(piece: Piece) -> Floats:
-    values: Floats = piece.cells
-    if piece.readings:
+def _odd_texts(piece: Piece) -> Counter[str]:
+    if not isinstance(piece.cells, Labels):
+        return Counter()
+    texts, counts = piece.cells.values, piece.cells.counts().tolist()
+    suspects = range(len(texts)) if piece.odd is None else np.flatnonzero(piece.odd).tolist()
+    return Counter({texts[i]: counts[i] for i in suspects if not is_blank(texts[i])})
+
+
+def _add_bounded(odd: Counter[str], more: Counter[str]) -> Counter[str]:
+    odd.update(more)
+    return _bounded(odd)
+
+
+def _bounded(odd: Counter[str]) -> Counter[str]:
+    """Of very many texts, the first in the alphabet: a choice that no grouping of rows changes."""
+    if len(odd) < _MOST_ODD_TEXTS:
+        return odd
+    return Counter({text: odd[text] for text in sorted(odd)[:_MOST_ODD_TEXTS]})
+
+
+def _readable(piece: Piece, kind: Kind) -> Floats:
+    values: Floats = piece.cells if piece.kind is kind else np.empty(0)
+    if piece.kind is kind and piece.readings:
         values = piece.cells.spread(next(iter(piece.readings.values())), np.nan)
     return values[~np.isnan(values)]
 
 
-def _as_labels(piece: Piece) -> Labels:
-    if isinstance(piece.cells, Labels):
-        return piece.cells
-    labels = Labels.of_numbers(piece.cells)
-    if piece.kind is Kind.DATE:
-        return Labels(labels.codes, [date_text(float(value)) for value in labels.values])
-    return labels
-
-
-def _read_text(column: Column, pieces: list[Labels], learned: bool) -> tuple[Column, list[Labels]]:
-    if not learned:
-        column = replace(column, na_is_label=_are_country_codes(pieces))
-    blanks = MISSING_ANYWHERE - {"NA"} if column.na_is_label else MISSING_ANYWHERE
-    pieces = [p.without(np.array([v.strip() in blanks for v in p.values], bool)) for p in pieces]
-    pieces = [without_values(piece, column.missing) for piece in pieces]
-    n_missing = sum(int(np.count_nonzero(piece.codes < 0)) for piece in pieces)
-    return replace(column, n_missing=n_missing), pieces
-
-
-def without_values(labels: Labels, missing: Sequence[str]) -> Labels:
-    """Empty the cells that hold one of `missing`, however it is spelled."""
-    if not missing:
-        return labels
-    keys = set(map(label_key, missing))
-    return labels.without(np.array([key in keys for key in labels.keys], bool))
-
-
-def _are_country_codes(pieces: Sequence[Labels]) -> bool:
-    values = _distinct(pieces, most=700) - (MISSING_ANYWHERE - {"NA"})
-    codes = all(map(COUNTRY_CODE.fullmatch, values))
-    return codes and "NA" in values and len(values) > 2
-
-
-def _distinct(pieces: Sequence[Labels], most: int) -> set[str]:
-    """The distinct values, or a good many once they are more than `most`."""
-    values: set[str] = set()
-    for piece in pieces:
-        values.update(map(str.strip, piece.values[: most + 1]))
-        if len(values) > most:
-            break
-    return values
-
-
-def _refined_text(column: Column, pieces: Sequence[Labels]) -> Column:
-    """Tell booleans, free text and ids from categories."""
-    values = _distinct(pieces, MAX_LEVELS)
-    sample = next((p.values[:: 1 + len(p.values) // 500] for p in pieces if p.values), [])
-    if not sample:
-        return column
-    if len(values) <= _FEW and any(set(map(label_key, values)) <= w for w in _BOOLEAN_WORDS):
-        return replace(column, kind=Kind.BOOLEAN)
-    n_present = min(MAX_LEVELS, sum(map(len, pieces)) - column.n_missing)
-    # Chinese and Japanese put no space between words, which are about two characters long.
-    words = np.mean([len(v.split()) + len(re.findall("[぀-鿿]", v)) / 2 for v in sample])
-    varied = len(values) > max(_FEW, n_present / 2)
-    if (varied and words >= 2) or (len(values) > 100 and words >= 6):
-        return replace(column, kind=Kind.TEXT)
-    return replace(column, is_id=len(values) > max(2, 0.95 * n_present))
-
-
-def _are_packed_dates(low: float, high: float, pieces: Sequence[Floats]) -> bool:
-    return 1900_01_01 <= low <= high < 2100_01_01 and all(
-        np.array_equal(np.isnan(from_packed(piece)), np.isnan(piece)) for piece in pieces
-    )
-
-
-def _numbers_rows(column: Column, pieces: Sequence[Floats]) -> bool:
+def _numbers_rows(column: Column, values: Recipe, bounds: list[int]) -> Inquiry[bool]:
     """Whether the column rarely repeats, and is named like an id or like the count that it is."""
-    n_rows = sum(map(len, pieces))
+    n_rows, n_each = bounds[-1], 1 + MAX_LEVELS // (len(bounds) - 1)
     counts = column.low in (0, 1) and column.high == (column.low or 0) + n_rows - 1
     # Under any other name a count may be a measure: a day, a dose, the x of a series.
     counter = counts and n_rows >= 50 and _COUNTER_NAME.fullmatch(column.name)
@@ -195,6 +165,6 @@ def _numbers_rows(column: Column, pieces: Sequence[Floats]) -> bool:
     # A "price index" is no id unless it counts the rows.
     if not counts and re.search("(?i).index$", column.name):
         return False
-    sample = np.concatenate([piece[: 1 + MAX_LEVELS // len(pieces)] for piece in pieces])
-    distinct = np.unique(sample)
-    return len(distinct) > 0.95 * len(sample) and bool((distinct == np.floor(distinct)).all())
+    sample = np.concatenate((yield Question(lambda draft: [values(draft)[:n_each].copy()])))
+    found = np.unique(sample)
+    return len(found) > 0.95 * len(sample) and bool((found == np.floor(found)).all())

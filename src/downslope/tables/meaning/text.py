@@ -1,0 +1,106 @@
+"""Finish a column of text: find what is missing, and tell booleans, prose and ids apart."""
+
+import re
+import zlib
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from downslope.tables.labels import Labels, label_key
+from downslope.tables.limits import MAX_LEVELS
+from downslope.tables.meaning.dates import date_text
+from downslope.tables.meaning.drafts import Draft, Recipe, Settled
+from downslope.tables.meaning.missing import COUNTRY_CODE, MISSING_ANYWHERE
+from downslope.tables.meaning.pieces import Piece
+from downslope.tables.questions import Inquiry, Question, distinct, first_entries, together
+from downslope.tables.table import Column, Kind
+
+FEW = 20
+
+_MOST_COUNTRY_CODES = 700
+_BOOLEAN_WORDS = ({"true", "false", "t", "f"}, {"yes", "no", "y", "n"})
+
+
+def text_column(column: Column, n_rows: int, learned: bool, refine: bool) -> Inquiry[Settled]:
+    """A column as labels. If `refine`, a category may turn out to be some other kind of text."""
+    name, missing = column.name, column.missing
+    if not learned:
+        values = yield _spellings(lambda draft: _as_labels(draft.piece(name)), _MOST_COUNTRY_CODES)
+        column = replace(column, na_is_label=_are_country_codes(values))
+    blanks = MISSING_ANYWHERE - {"NA"} if column.na_is_label else MISSING_ANYWHERE
+
+    def labels(draft: Draft) -> Labels:
+        cells = _as_labels(draft.piece(name))
+        if not blanks.isdisjoint(map(str.strip, cells.values)):
+            cells = cells.without(np.array([v.strip() in blanks for v in cells.values], bool))
+        return without_values(cells, missing)
+
+    n_missing = yield Question(lambda draft: int(np.count_nonzero(labels(draft).codes < 0)))
+    column = replace(column, n_missing=n_missing)
+    return Settled((yield from _refined(column, labels, n_rows)) if refine else column, labels)
+
+
+def without_values(labels: Labels, missing: Sequence[str]) -> Labels:
+    """Empty the cells that hold one of `missing`, however it is spelled."""
+    if not missing:
+        return labels
+    keys = set(map(label_key, missing))
+    return labels.without(np.array([label_key(value) in keys for value in labels.values], bool))
+
+
+def _as_labels(piece: Piece) -> Labels:
+    if isinstance(piece.cells, Labels):
+        return piece.cells
+    labels = Labels.of_numbers(piece.cells)
+    if piece.kind is Kind.DATE:
+        return labels.respelled([date_text(float(value)) for value in labels.values])
+    return labels
+
+
+def _spellings(labels: Recipe, most: int) -> Question:
+    """The distinct values, or a good many once they are more than `most`."""
+    return Question(
+        lambda draft: set(map(str.strip, labels(draft).values[: most + 1])),
+        set.union,
+        lambda values: len(values) > most,
+    )
+
+
+def _are_country_codes(values: set[str]) -> bool:
+    codes = values - (MISSING_ANYWHERE - {"NA"})
+    few = 2 < len(codes) <= len(values) <= _MOST_COUNTRY_CODES
+    return few and "NA" in codes and all(map(COUNTRY_CODE.fullmatch, codes))
+
+
+def _refined(column: Column, labels: Recipe, n_rows: int) -> Inquiry[Column]:
+    n_present = min(MAX_LEVELS, n_rows - column.n_missing)
+    if not n_present:
+        return column
+    hashes, (words,), spellings = yield together(
+        distinct(lambda draft: _hashes(labels(draft).values), MAX_LEVELS),
+        first_entries(lambda draft: _mean_words(labels(draft).values), 1),
+        _spellings(labels, 10 * FEW),
+    )
+    n_distinct = len(hashes)
+    if n_distinct <= FEW and any(set(map(label_key, spellings)) <= w for w in _BOOLEAN_WORDS):
+        return replace(column, kind=Kind.BOOLEAN)
+    varied = n_distinct > max(FEW, n_present / 2)
+    if (varied and words >= 2) or (n_distinct > 100 and words >= 6):
+        return replace(column, kind=Kind.TEXT)
+    return replace(column, is_id=n_distinct > max(2, 0.95 * n_present))
+
+
+def _hashes(values: list[str]) -> NDArray[Any]:
+    """Far smaller than the values, and the same in every process."""
+    texts = (value.strip().encode(errors="surrogatepass") for value in values)
+    return np.fromiter(map(zlib.crc32, texts), np.uint32, len(values))
+
+
+def _mean_words(values: list[str]) -> list[float]:
+    # Chinese and Japanese put no space between words, which are about two characters long.
+    sample = values[:: 1 + len(values) // 500]
+    counts = [len(v.split()) + len(re.findall("[぀-鿿]", v)) / 2 for v in sample]
+    return [float(np.mean(counts))] if counts else []
