@@ -174,7 +174,8 @@ def test_visits_to_a_spilled_shelf_leave_little_resident(tmp_path):
     code = """
 peak = lambda: int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 before, shelf = peak(), fill(64).with_threads(2)
-assert sum(shelf.map(np.sum)) == sum(map(np.sum, shelf)) == sum(shelf.runs(lambda r: sum(map(np.sum, r))))
+total = lambda items: sum(map(np.sum, items))
+assert sum(shelf.map(np.sum)) == total(shelf) == sum(shelf.runs(total))
 print((peak() - before) // 1024)
 """
     assert int(run_python(FILL + code, tmp_path).stdout) < 80  # of 256 MB

@@ -17,8 +17,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from downslope.errors import CellError, DataError, OptionError
 from downslope.estimators.design import Design, Layout, learn_design, match_design
+from downslope.estimators.distributed import labelled_rows
 from downslope.estimators.summary import Summary, summarise
-from downslope.estimators.targets import read_numbers, read_weights
+from downslope.estimators.targets import read_numbers, with_weights
 from downslope.estimators.watching import (
     DEFAULT_SHARE,
     check_share,
@@ -41,6 +42,8 @@ from downslope.solvers.watch import Watch
 
 if TYPE_CHECKING:
     from downslope.solvers.textbook.stream import Stream
+
+Shape = tuple[int, ...]
 
 # Up to this many cells, NumPy's own product beats setting up a sweep.
 _FEW_CELLS = 2**15
@@ -118,7 +121,7 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         """The same for rows other than a whole training set, whose classes are already known."""
         return self._with_target(block, y)
 
-    def _shaped(self, coef: Floats, intercept: Floats, block: Block) -> tuple[Floats, Any]:
+    def _shaped(self, coef: Floats, intercept: Floats, target_shape: Shape) -> tuple[Floats, Any]:
         """`coef_` and `intercept_` in the shapes that scikit-learn gives them."""
         return coef, intercept
 
@@ -138,16 +141,13 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         """
         descent = self._descent()
         layout, design = learn_design(X)
-        problem, validation = self._problem(design, y, sample_weight, offset), None
+        problem, held_out = self._problem(design, y, sample_weight, offset), None
         if X_val is not None or y_val is not None:
-            validation = self._given_rows(X_val, y_val, layout, design, problem)
+            held_out = self._given_rows(X_val, y_val, layout, design, problem)
         elif self.early_stopping or self.validation_fraction:
             share = self.validation_fraction or DEFAULT_SHARE
-            block, validation = hold_out(
-                problem.rows.blocks[0], problem.loss, share, descent.random_state
-            )
-            problem = self._penalised(design, block, problem.loss)
-        held_out = None if validation is None else Rows([validation], self.n_jobs)
+            rows, held_out = hold_out(problem.rows, problem.loss, share, descent.random_state)
+            problem = self._penalised(design, rows, problem.loss)
         watch = Watch(held_out, in_user_order(self.callback, design))
         if any(watch) and not descent.is_textbook:
             if descent.solver == "normal":
@@ -207,34 +207,44 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         return descent
 
     def _problem(self, design: Design, y: Any, sample_weight: Any, offset: Any) -> Problem:
-        n_rows = design.block.n_rows
-        weights = read_weights(sample_weight, n_rows)
-        offsets = None if offset is None else read_numbers(offset, "offset", n_rows)
-        block, loss = self._with_target(replace(design.block, weights=weights, offsets=offsets), y)
-        if offsets is not None and loss.classifies and loss.n_scores > 1:
+        rows, loss = self._rows(design, y, sample_weight, offset, trains=True)
+        if rows.has_offsets and loss.classifies and loss.n_scores > 1:
             raise OptionError("An offset needs two classes: with more, it would cancel out.")
-        return self._penalised(design, block, loss)
+        return self._penalised(design, rows, loss)
 
-    def _penalised(self, design: Design, block: Block, loss: Loss) -> Problem:
-        rows = Rows([block], self.n_jobs)
-        factors = design.to_block_order(checked_factors(self.penalty_factor, block.n_columns))
+    def _rows(
+        self, design: Design, y: Any, sample_weight: Any, offset: Any, *, trains: bool
+    ) -> tuple[Rows, Loss]:
+        if design.is_partitioned:
+            return labelled_rows(self, design, y, sample_weight, offset, trains=trains)
+        block = with_weights(design.block, sample_weight, offset)
+        if trains:
+            block, loss = self._with_target(block, y)
+        else:
+            block, loss = self._with_more_targets(block, y, trains=False)
+        return Rows([block], self.n_jobs), loss
+
+    def _penalised(self, design: Design, rows: Rows, loss: Loss) -> Problem:
+        factors = design.to_block_order(checked_factors(self.penalty_factor, rows.n_columns))
+        if not rows.total_weight > 0:
+            raise DataError("Every sample_weight is zero, so there are no rows to learn from.")
         strength, l1_ratio = self._strength(loss, rows.total_weight)
         penalty = Penalty.elastic_net(strength, l1_ratio, factors, positive=self.positive)
         return Problem(rows, loss, penalty, bool(self.fit_intercept))
 
-    def _given_rows(self, X: Any, y: Any, layout: Layout, design: Design, own: Problem) -> Block:
+    def _given_rows(self, X: Any, y: Any, layout: Layout, design: Design, own: Problem) -> Rows:
         """`X_val` and `y_val`, stored as the training rows are."""
         if X is None or y is None:
             raise OptionError("Give both X_val and y_val, or neither.")
-        if own.rows.blocks[0].offsets is not None:
+        if own.rows.has_offsets:
             raise OptionError("X_val has no offsets. Use validation_fraction instead.")
-        given = match_design(X, layout, type(self).__name__)
-        if (cell := given.block.first_cell_beyond(LARGEST_CELL)) is not None:
-            raise DataError(str(given.named(CellError(*cell), layout)).replace("X", "X_val", 1))
-        block, loss = self._with_more_targets(design.stored_alike(given), y, trains=False)
+        given = design.stored_alike(match_design(X, layout, type(self).__name__))
+        rows, loss = self._rows(given, y, None, None, trains=False)
+        if (cell := rows.first_unusable_cell()) is not None:
+            raise DataError(str(design.named(CellError(*cell), layout)).replace("X", "X_val", 1))
         if loss.n_scores != own.loss.n_scores:
             raise DataError(f"y_val has {loss.n_scores} columns, but y has {own.loss.n_scores}.")
-        return block
+        return rows
 
     def _start(self, problem: Problem, design: Design) -> Result | None:
         """The last fit, with its state unless `coef_` has been changed since."""
@@ -270,7 +280,9 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         self._stream = None
         self.rate_search_ = result.search
         coef = design.to_user_order(result.coef)
-        self.coef_, self.intercept_ = self._shaped(coef, result.intercept, problem.rows.blocks[0])
+        self.coef_, self.intercept_ = self._shaped(
+            coef, result.intercept, problem.rows.outlines[0].target_shape
+        )
         self.n_iter_, self.converged_ = result.n_iter, result.converged
         self.history_ = result.history
         if design.order is not None and result.history.coef is not None:

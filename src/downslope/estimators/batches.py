@@ -54,7 +54,8 @@ def learn_batch(model: LinearModel, X: Any, y: Any, sample_weight: Any, offset: 
         raise design.named(error, layout) from None
     if model._stream is None:
         _adopt(model, stream, layout)
-    model.coef_, model.intercept_ = model._shaped(design.to_user_order(coef), intercept, block)
+    shape = np.shape(block.target)[1:]
+    model.coef_, model.intercept_ = model._shaped(design.to_user_order(coef), intercept, shape)
     model._fitted_loss, model.n_iter_ = stream.fitted_loss, stream.n_batches
 
 

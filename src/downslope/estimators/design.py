@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
+from sklearn.utils.validation import check_is_fitted
 
 from downslope.errors import CellError, DataError
 from downslope.estimators import frames
@@ -15,15 +18,19 @@ from downslope.objective.loss import Floats
 from downslope.rows.block import Block
 from downslope.rows.select import Indices
 
+Method = TypeVar("Method", bound=Callable[..., Any])
+
 _FLOATS = (np.float64, np.float32)
 _ROWS_PROBED = 15
 
 
-class Design(NamedTuple):
+class Design:
     """X as a block. Its column j is coefficient `order[j]`; None means the same order."""
 
-    block: Block
-    order: Indices | None = None
+    is_partitioned = False
+
+    def __init__(self, block: Block, order: Indices | None = None) -> None:
+        self.block, self.order = block, order
 
     def to_block_order(self, per_coefficient: Floats) -> Floats:
         return per_coefficient if self.order is None else per_coefficient[..., self.order]
@@ -31,15 +38,21 @@ class Design(NamedTuple):
     def to_user_order(self, per_column: Floats) -> Floats:
         return per_column if self.order is None else per_column[..., np.argsort(self.order)]
 
-    def stored_alike(self, other: Design) -> Block:
+    def stored_alike(self, other: Design) -> Design:
         """Other rows of the same columns, with the same ones dense and in the same order."""
-        own, block = self.block, other.block
+        return other.stored_as(self)
+
+    def stored_as(self, like: Design) -> Design:
+        own, block = like.block, self.block
         if own.levels or (own.sparse is None and block.sparse is None):
-            return block
+            return self
+        if like.order is None and own.numbers is None and block.numbers is None:
+            return self
         matrix = sparse.csr_array(block.numbers if block.sparse is None else block.sparse)
-        matrix = matrix if self.order is None else matrix[:, self.order]
+        matrix = matrix if like.order is None else matrix[:, like.order]
         numbers = matrix[:, : own.n_numbers].toarray() if own.n_numbers else None
-        return Block(numbers, sparse=None if own.sparse is None else matrix[:, own.n_numbers :])
+        rest = None if own.sparse is None else matrix[:, own.n_numbers :]
+        return Design(Block(numbers, sparse=rest), like.order)
 
     def named(self, error: CellError, layout: Layout) -> CellError:
         """The error, with the bad cell's column called what the user calls it."""
@@ -73,8 +86,44 @@ class Layout:
         ]
 
 
+def is_dask(X: Any) -> bool:
+    return type(X) is not np.ndarray and hasattr(type(X), "__dask_graph__")
+
+
+def computed(*values: Any) -> tuple[Any, ...]:
+    """The values, with Dask collections brought into memory in one go."""
+    if not any(map(is_dask, values)):
+        return values
+    import dask
+
+    # Dask warns if frames and arrays are computed together.
+    arrays = (v.to_dask_array() if hasattr(v, "to_dask_array") else v for v in values)
+    return tuple(dask.compute(*arrays, traverse=False))
+
+
+def by_partition(method: Method) -> Method:
+    """Have a method with an answer for each row give a lazy Dask array for a Dask X."""
+
+    @wraps(method)
+    def answer(model: Any, X: Any, *offset: Any, **named: Any) -> Any:
+        if not is_dask(X):
+            return method(model, X, *offset, **named)
+        from downslope.estimators.distributed import portable
+        from downslope.estimators.partitions import lazily
+
+        check_is_fitted(model)
+        named |= dict(zip(["offset"], offset, strict=False))
+        return lazily(getattr(portable(model), method.__name__), X, model._layout, **named)
+
+    return cast(Method, answer)
+
+
 def learn_design(X: Any) -> tuple[Layout, Design]:
     """For fitting. An array of float32 or float64 is never copied."""
+    if is_dask(X):
+        from downslope.estimators.partitions import Partitioned
+
+        return Partitioned.learned(X)
     if (frame := frames.as_frame(X)) is not None:
         block, levels = frames.read_frame(frame)
         names = tuple(frame.columns) if all(isinstance(n, str) for n in frame.columns) else None
@@ -87,6 +136,10 @@ def learn_design(X: Any) -> tuple[Layout, Design]:
 
 def match_design(X: Any, layout: Layout, owner: str) -> Design:
     """For prediction. A frame's columns are found by name, if both sides have names."""
+    if is_dask(X):
+        from downslope.estimators.partitions import Partitioned
+
+        return Partitioned.matched(X, layout, owner)
     if (frame := frames.as_frame(X)) is not None:
         if layout.names is not None and any(isinstance(name, str) for name in frame.columns):
             frame = frames.select(frame, layout.names)

@@ -9,11 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_expit, log_softmax
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 
 from downslope.errors import DataError, OptionError
-from downslope.estimators.base import LinearModel
+from downslope.estimators.base import LinearModel, Shape
+from downslope.estimators.design import by_partition, computed
 from downslope.estimators.targets import read_labels
 from downslope.objective.loss import Floats, Loss
 from downslope.objective.penalty import strength_from_inverse
@@ -26,24 +28,33 @@ class Classifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
 
     class_weight: Any = None
 
+    @by_partition
     def decision_function(self, X: Any, offset: Any = None) -> Floats:
         """The log-odds of the second class, or with more classes a score for each."""
         scores = self._scores(X, offset)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
+    @by_partition
     def predict(self, X: Any, offset: Any = None) -> NDArray[Any]:
         scores = self.decision_function(X, offset)
         return self.classes_.take(scores > 0 if scores.ndim == 1 else scores.argmax(axis=1))
 
+    @by_partition
     def predict_proba(self, X: Any, offset: Any = None) -> Floats:
         """Each class's probability, in the order of `classes_`."""
         scores = self._scores(X, offset)
         return self._fitted_loss.mean(_both_sides(scores) if scores.shape[1] == 1 else scores)
 
+    @by_partition
     def predict_log_proba(self, X: Any, offset: Any = None) -> Floats:
         scores = self._scores(X, offset)
         is_binary = scores.shape[1] == 1
         return np.asarray(log_expit(_both_sides(scores)) if is_binary else log_softmax(scores, 1))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows whose class is predicted."""
+        y, predicted, sample_weight = computed(y, self.predict(X), sample_weight)
+        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
 
     @available_if(lambda self: self._is_one_fit)  # type: ignore[untyped-decorator]
     def partial_fit(
@@ -100,7 +111,7 @@ class Classifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
         block = replace(block, target=codes.astype(np.float64), weights=weights)
         return block, Loss.logistic(len(classes))
 
-    def _shaped(self, coef: Floats, intercept: Floats, block: Block) -> tuple[Floats, Any]:
+    def _shaped(self, coef: Floats, intercept: Floats, target_shape: Shape) -> tuple[Floats, Any]:
         # Set only now, so that a fit that fails leaves the earlier model whole.
         self.classes_ = self._new_classes
         return coef, intercept

@@ -10,9 +10,11 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
 
 from downslope.errors import OptionError
-from downslope.estimators.base import LinearModel
+from downslope.estimators.base import LinearModel, Shape
+from downslope.estimators.design import by_partition, computed
 from downslope.estimators.targets import read_numbers
 from downslope.objective.loss import Floats, Loss
 from downslope.objective.penalty import strength_per_mean, strength_per_sum
@@ -22,18 +24,28 @@ from downslope.rows.block import Block
 class Regressor(RegressorMixin, LinearModel):  # type: ignore[misc]
     """One number a row."""
 
+    @by_partition
     def predict(self, X: Any, offset: Any = None) -> Floats:
         scores = self._scores(X, offset)
         means = self._fitted_loss.mean(scores)
         return means[:, 0] if self.coef_.ndim == 1 else means
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², the share of the variance that the model explains."""
+        y, predicted, sample_weight = computed(y, self.predict(X), sample_weight)
+        return float(r2_score(y, predicted, sample_weight=sample_weight))
+
+    @by_partition
+    def _linear_scores(self, X: Any, offset: Any = None) -> Floats:
+        return self._scores(X, offset)
 
     def _with_target(self, block: Block, y: Any) -> tuple[Block, Loss]:
         loss, target = self._loss(), read_numbers(y, "y", block.n_rows)
         loss.check_targets(target)
         return replace(block, target=target), loss
 
-    def _shaped(self, coef: Floats, intercept: Floats, block: Block) -> tuple[Floats, Any]:
-        return (coef[0], intercept[0]) if np.asarray(block.target).ndim == 1 else (coef, intercept)
+    def _shaped(self, coef: Floats, intercept: Floats, target_shape: Shape) -> tuple[Floats, Any]:
+        return (coef, intercept) if target_shape else (coef[0], intercept[0])
 
 
 class LeastSquares(Regressor):
@@ -103,7 +115,7 @@ class GeneralisedLinearModel(Regressor):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """D², the share of the deviance that the model explains."""
-        scores = self._scores(X, offset)
+        y, scores, sample_weight = computed(y, self._linear_scores(X, offset), sample_weight)
         loss, target = self._fitted_loss, read_numbers(y, "y", len(scores))
         loss.check_targets(target)
         plain = loss.score_of(np.full(len(target), np.average(target, weights=sample_weight)))

@@ -12,8 +12,9 @@ from downslope.estimators.design import Layout, learn_design, match_design
 from downslope.estimators.targets import read_numbers, read_weights
 from downslope.objective.formulas import MULTINOMIAL, SQUARED
 from downslope.objective.loss import Floats, Loss
+from downslope.rows.block import Block
 from downslope.rows.predict import predict_scores
-from downslope.rows.rows import LARGEST_CELL, Rows
+from downslope.rows.rows import LARGEST_CELL
 from downslope.rows.select import Indices
 from downslope.solvers.dispatch import solve
 from downslope.solvers.inference import Covariance, Withheld, check_level, estimate_covariance
@@ -208,7 +209,7 @@ def summarise(
     if all(part is None for part in data):
         return Summary(model, fit, level)
     design = match_design(data[0], fit.layout, type(model).__name__)
-    if design.block.sparse is not None:
+    if not design.is_partitioned and design.block.sparse is not None:
         design = learn_design(data[0])[1]  # Fitting stores some sparse columns densely.
     problem = model._problem(design, *data[1:])
     # Class weights are never counts of rows, even if they are whole numbers.
@@ -256,18 +257,21 @@ def _other_data() -> DataError:
 
 def _with_reference_levels(problem: Problem, parameters: Floats) -> tuple[Problem, Floats]:
     """The same model with each category's first level at 0, which makes the others unique."""
-    block = problem.rows.blocks[0]
-    if block.codes is None:
+    rows = problem.rows
+    if not rows.levels:
         return problem, parameters
-    codes, edges = block.codes.copy(), np.cumsum((block.n_numbers, *block.levels))
+    edges, is_present = np.cumsum((rows.n_numbers, *rows.levels)), rows.moments()[0] > 0
     # Without an intercept, the first category's levels take its place.
     carrier = slice(-1, None) if problem.fit_intercept else slice(edges[0], edges[1])
-    for j in range(not problem.fit_intercept, len(block.levels)):
-        own = codes[:, j]
-        first = int(np.bincount(own.clip(min=0), block.weights).astype(bool).argmax())
-        reference = parameters[:, [edges[j] + first]]
+    firsts = np.full(len(rows.levels), -1, np.int32)
+    for j in range(not problem.fit_intercept, len(rows.levels)):
+        firsts[j] = is_present[edges[j] : edges[j + 1]].argmax()
+        reference = parameters[:, [edges[j] + firsts[j]]]
         parameters[:, edges[j] : edges[j + 1]] -= reference
         parameters[:, carrier] += reference
-        own[own == first] = -1
-    rows = Rows([replace(block, codes=codes)], problem.rows.n_threads)
-    return replace(problem, rows=rows), parameters
+
+    def recode(block: Block) -> Block:
+        codes = np.asarray(block.codes)
+        return replace(block, codes=np.where(codes == firsts, np.int32(-1), codes))
+
+    return replace(problem, rows=rows.derived(recode)), parameters

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from sklearn.utils import column_or_1d
 
 from downslope.errors import DataError
 from downslope.objective.loss import Floats
+from downslope.rows.block import Block
 
 
 def read_numbers(values: Any, name: str, n_rows: int, *, several: bool = False) -> Floats:
@@ -38,6 +40,15 @@ def read_weights(weights: Any, n_rows: int, *, may_be_zero: bool = False) -> Flo
     if not (may_be_zero or numbers.any()):
         raise DataError("Every sample_weight is zero, so there are no rows to learn from.")
     return numbers
+
+
+def with_weights(block: Block, weights: Any, offset: Any, *, may_be_zero: bool = False) -> Block:
+    """The block with its checked `sample_weight` and `offset`."""
+    if weights is None and offset is None:
+        return block
+    offsets = None if offset is None else read_numbers(offset, "offset", block.n_rows)
+    weights = read_weights(weights, block.n_rows, may_be_zero=may_be_zero)
+    return replace(block, weights=weights, offsets=offsets)
 
 
 def read_labels(y: Any, n_rows: int) -> tuple[NDArray[Any], Floats]:

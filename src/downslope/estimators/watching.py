@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -12,6 +13,8 @@ from downslope.errors import DataError, OptionError
 from downslope.estimators.design import Design
 from downslope.objective.loss import Loss
 from downslope.rows.block import Block
+from downslope.rows.rows import Rows
+from downslope.rows.scored import count_rows
 from downslope.solvers.options import Descent
 from downslope.solvers.problem import Problem
 
@@ -23,26 +26,33 @@ def check_share(share: Any) -> None:
         raise OptionError(f"validation_fraction must lie between 0 and 1, not {share!r}.")
 
 
-def hold_out(block: Block, loss: Loss, share: float, seed: int) -> tuple[Block, Block]:
+def hold_out(rows: Rows, loss: Loss, share: float, seed: int) -> tuple[Rows, Rows]:
     """The training rows and the validation rows.
 
-    The split is made of weights, not copies. Each class is split apart, and keeps a row.
+    The split is made of weights, not copies. Each class of each block is split apart, and keeps
+    a row.
     """
-    weights = np.ones(block.n_rows) if block.weights is None else block.weights
-    rows = np.random.default_rng(seed).permutation(np.flatnonzero(weights))
-    groups = [rows]
-    if loss.classifies:
-        labels = np.asarray(block.target)[rows]
-        groups = [rows[labels == label] for label in np.unique(labels)]
-    is_held = np.zeros(block.n_rows, dtype=bool)
-    for group in groups:
-        is_held[group[: min(len(group) - 1, round(share * len(group)))]] = True
-    if not is_held.any():
+
+    def side(block: Block, number: int, held: bool) -> Block:
+        weights = np.ones(block.n_rows) if block.weights is None else block.weights
+        order = np.random.default_rng(seed + number).permutation(np.flatnonzero(weights))
+        groups = [order]
+        if loss.classifies:
+            labels = np.asarray(block.target)[order]
+            groups = [order[labels == label] for label in np.unique(labels)]
+        is_held = np.zeros(block.n_rows, dtype=bool)
+        for group in groups:
+            is_held[group[: min(len(group) - 1, round(share * len(group)))]] = True
+        return replace(block, weights=weights * (is_held == held))
+
+    numbers = range(len(rows.outlines))
+    training, validation = (rows.derived(partial(side, held=h), numbers) for h in (False, True))
+    if not validation.total_weight:
         raise DataError(
-            f"A validation_fraction of {share:g} holds out none of the {len(rows):,} rows. "
-            "Raise it, or pass X_val and y_val."
+            f"A validation_fraction of {share:g} holds out none of the {count_rows(rows)[0]:,} "
+            "rows. Raise it, or pass X_val and y_val."
         )
-    return replace(block, weights=weights * ~is_held), replace(block, weights=weights * is_held)
+    return training, validation
 
 
 def in_block_order(descent: Descent, design: Design, problem: Problem) -> Descent:

@@ -8,6 +8,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
+from downslope.objective.loss import Floats
 from downslope.rows.block import Block
 from downslope.rows.rows import Rows
 from downslope.rows.select import PER_ROW, Indices, copy_rows
@@ -22,6 +23,13 @@ def only(rows: Rows, positions: Indices, n_jobs: int) -> Rows:
     """Just these rows, for when they are few: a sweep costs as much for a row of weight 0."""
     pick = partial(_picked, n_threads=n_jobs if rows.is_in_memory else 1)
     return rows.derived(pick, _by_block(rows, positions)).with_threads(n_jobs)
+
+
+def reweighted(rows: Rows, weights: Floats | None) -> Rows:
+    """The same rows with these weights in place of their own."""
+    tops = accumulate((outline.n_rows for outline in rows.outlines), initial=0)
+    parts = [None if weights is None else weights[top:end] for top, end in pairwise(tops)]
+    return rows.derived(lambda block, own: replace(block, weights=own), parts)
 
 
 def _by_block(rows: Rows, positions: Indices) -> list[Indices]:

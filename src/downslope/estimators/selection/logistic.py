@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ from downslope.estimators.selection.search import (
 )
 from downslope.objective.loss import Floats, Loss
 from downslope.objective.penalty import strength_from_inverse
+from downslope.rows.folds import reweighted
 from downslope.rows.rows import Rows
 from downslope.solvers.paths.folds import Fold, Folds, Split
 from downslope.solvers.paths.path import Path, Stop, at_strength
@@ -97,7 +98,7 @@ class LogisticRegressionCV(Searching, Classifier):
         splits = search.splits()
         self._check_classes(search, splits)
         # Class weights shape the fit, and not the score.
-        scored = Rows([replace(problem.rows.blocks[0], weights=search.weights)], self.n_jobs)
+        scored = reweighted(problem.rows, search.weights)
         is_own = self.scoring in (None, "accuracy", "neg_log_loss")
 
         def follow(fold: Fold) -> tuple[list[Path], list[Floats]]:
@@ -119,7 +120,7 @@ class LogisticRegressionCV(Searching, Classifier):
         return -path.losses(rows) if self.scoring == "neg_log_loss" else path.means(rows, _is_right)
 
     def _check_classes(self, search: Search, splits: list[Split]) -> None:
-        block, classes = search.problem.rows.blocks[0], self._new_classes
+        block, classes = search.per_row, self._new_classes
         codes = np.asarray(block.target, dtype=np.intp)
         weights = np.ones(len(codes)) if block.weights is None else block.weights
         totals = np.array([np.bincount(codes[t], weights[t], len(classes)) for t, _ in splits])

@@ -59,5 +59,6 @@ def regularisation_path(
         path = solve_path(problem, grid, descent)
     warn_of_unfinished([path], stacklevel=3)
     stops = zip(design.to_user_order(path.coef), path.intercept, strict=True)
-    coef, intercept = zip(*(model._shaped(*s, problem.rows.blocks[0]) for s in stops), strict=True)
+    shape = problem.rows.outlines[0].target_shape
+    coef, intercept = zip(*(model._shaped(*s, shape) for s in stops), strict=True)
     return RegularisationPath(grid, np.array(coef), np.array(intercept))

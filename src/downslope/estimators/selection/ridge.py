@@ -97,7 +97,7 @@ class RidgeCV(_Alphas, Searching, LeastSquares):
         return refit(at_strength(problem, alphas[best]), search.descent, near, folds.whole)
 
     def _one_by_one(self, search: Search, alphas: Floats) -> Result:
-        problem, block = search.problem, search.problem.rows.blocks[0]
+        problem, block = search.problem, search.per_row
         if (block.n_rows if search.weights is None else np.count_nonzero(search.weights)) < 2:
             raise DataError("Leave-one-out needs two rows or more, and there is 1 sample.")
         keep = self.store_cv_results or self.scoring is not None
@@ -123,7 +123,7 @@ class RidgeCV(_Alphas, Searching, LeastSquares):
 
     def _by_row(self, search: Search, residuals: Floats) -> Floats:
         """(*y's shape, alphas): what `cv_results_` holds."""
-        target = np.asarray(search.problem.rows.blocks[0].target)
+        target = np.asarray(search.per_row.target)
         residuals = np.moveaxis(residuals, 1, -1).reshape(*target.shape, -1)
         if self.scoring is not None:
             return np.asarray(target[..., None] - residuals)
@@ -131,7 +131,7 @@ class RidgeCV(_Alphas, Searching, LeastSquares):
 
     def _scored(self, search: Search, predictions: Floats, is_apart: bool) -> Floats:
         """(alphas, 1 or targets)."""
-        target, scorer = np.asarray(search.problem.rows.blocks[0].target), get_scorer(self.scoring)
+        target, scorer = np.asarray(search.per_row.target), get_scorer(self.scoring)
         weighted = {} if search.weights is None else {"sample_weight": search.weights}
         parts = [np.s_[:, k] for k in range(target.shape[1])] if is_apart else [np.s_[:]]
         return np.array(
@@ -151,7 +151,7 @@ class _Echo(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
 def _r2(errors: Floats, search: Search, test: Any) -> Floats:
     """From (alphas, targets) mean squared errors. Targets that do not vary rank alphas alike."""
-    target = np.asarray(search.problem.rows.blocks[0].target)[test].reshape(len(test), -1)
+    target = np.asarray(search.per_row.target)[test].reshape(len(test), -1)
     weights = None if search.weights is None else search.weights[test]
     variances = np.average((target - np.average(target, 0, weights)) ** 2, 0, weights)
     with np.errstate(divide="ignore", invalid="ignore"):

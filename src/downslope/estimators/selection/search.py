@@ -6,6 +6,7 @@ import copy
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from numbers import Integral
 from typing import Any, Self
 
@@ -17,11 +18,13 @@ from sklearn.utils import _safe_indexing
 
 from downslope.errors import ConvergenceWarning, DataError, OptionError
 from downslope.estimators.base import LinearModel, _naming_cells
-from downslope.estimators.design import Design, Layout, learn_design
+from downslope.estimators.design import Design, Layout, computed, is_dask, learn_design
 from downslope.estimators.targets import read_weights
 from downslope.objective.loss import Floats
 from downslope.objective.penalty import Penalty
 from downslope.progress import ProgressBar
+from downslope.rows.block import Block
+from downslope.rows.select import joined
 from downslope.solvers.options import Descent
 from downslope.solvers.paths.folds import Split
 from downslope.solvers.paths.path import Path
@@ -44,9 +47,18 @@ class Search:
     groups: Any
     found: dict[str, Any] = field(default_factory=dict)
 
+    @cached_property
+    def per_row(self) -> Block:
+        """Every row's target and weight, with no columns. Folds are dealt in this process."""
+
+        def bare(block: Block) -> Block:
+            return Block(np.empty((block.n_rows, 0)), target=block.target, weights=block.weights)
+
+        return joined(self.problem.rows.by_block(bare))
+
     def splits(self) -> list[Split]:
         """The splitter's folds, less those that have no weight on one side."""
-        block, classifies = self.problem.rows.blocks[0], is_classifier(self.model)
+        block, classifies = self.per_row, is_classifier(self.model)
         target = np.asarray(block.target, dtype=np.intp if classifies else np.float64)
         try:
             splitter = check_cv(self.model.cv, target, classifier=classifies)
@@ -54,7 +66,7 @@ class Search:
             raise OptionError(f"cv cannot be used. {error}") from None
         positions = np.arange(block.n_rows)
         try:
-            pairs = splitter.split(self.X, target, self.groups)
+            pairs = splitter.split(positions if is_dask(self.X) else self.X, target, self.groups)
             splits = [Split(positions[train], positions[test]) for train, test in pairs]
         except (ValueError, IndexError) as error:
             raise DataError(f"cv cannot split these rows. {error}") from None
@@ -71,8 +83,10 @@ class Search:
 
     def scores_by(self, scoring: Any, path: Path, split: Split) -> Floats:
         """What a scikit-learn scorer makes of each stop on the held-out rows."""
-        block, model = self.problem.rows.blocks[0], copy.copy(self.model)
-        if block.offsets is not None:
+        model = copy.copy(self.model)
+        if is_dask(self.X):
+            raise OptionError("A scorer cannot be given rows in Dask. Leave `scoring` as it is.")
+        if self.problem.rows.has_offsets:
             raise OptionError("A scorer cannot be given the offset. Leave `scoring` as it is.")
         X = self.X if self.layout.names or self.layout.levels else _indexable(self.X)
         X, y = _safe_indexing(X, split.test), np.asarray(self.y)[split.test]
@@ -110,7 +124,8 @@ class Searching(LinearModel):
             raise OptionError(str(error)) from None
         layout, design = learn_design(X)
         problem = self._problem(design, y, sample_weight, offset)
-        weights = read_weights(sample_weight, design.block.n_rows)
+        sample_weight, groups = computed(sample_weight, groups)
+        weights = read_weights(sample_weight, problem.rows.n_rows)
         search = Search(self, problem, descent, layout, design, X, y, weights, groups)
         with _naming_cells(layout, design), ProgressBar():
             result = self._search(search)

@@ -51,7 +51,7 @@ def group_limits(memberships: str, root: Path) -> Iterator[int]:
 
 
 class Ledger:
-    """The memory held by all shelves of the process. An array counts once, for as long as it lives."""
+    """The memory held by all of the process's shelves. An array counts once, while it lives."""
 
     def __init__(self) -> None:
         self._sizes: dict[int, int] = {}

@@ -138,10 +138,10 @@ class _Fit:
 
     def _middle(self, k: int, factor: Factor, power: int) -> Floats:
         """A factor of the scaled mean of g²·x·xᵀ, for target k."""
-        problem = self.problem
+        problem, loss = self.problem, self.problem.loss
 
         def formula(target: Floats, scores: Floats, weights: Floats) -> Floats:
-            return weights**power * _slopes(problem.loss, target, scores)[k : k + 1] ** 2
+            return weights**power * _slopes(loss, target, scores)[k : k + 1] ** 2
 
         weigh = self._by(formula)
         if factor.reciprocal_condition < _WELL_CONDITIONED:
@@ -151,13 +151,14 @@ class _Fit:
     def _class_middle(self, scale: Floats, power: int) -> Floats:
         """The same for all classes. A row's slopes sum to 0, so the pairs of classes are enough."""
         problem, (n_classes, width) = self.problem, self.problem.shape
+        loss = problem.loss
         middle = np.zeros((n_classes, width, n_classes, width))
         for k, other in combinations(range(n_classes), 2):
 
             def by_sign(
                 target: Floats, scores: Floats, weights: Floats, pair: tuple[int, int] = (k, other)
             ) -> Floats:
-                slopes = problem.loss.mean(scores)[:, pair] - (target == pair)
+                slopes = loss.mean(scores)[:, pair] - (target == pair)
                 products = weights**power * slopes.prod(axis=1)
                 return np.maximum((products, -products), 0.0)
 

@@ -1,4 +1,4 @@
-"""Which textbook solvers can run on a cluster. It needs no data, so it is asked before any is read."""
+"""Which textbook solvers can run on a cluster, which is known before any data is read."""
 
 from downslope.errors import OptionError
 from downslope.solvers.options import Descent
