@@ -47,7 +47,7 @@ def solve(
     """Minimise the problem's objective, from an earlier result if one is given.
 
     `polish` asks "auto" and "normal" for full precision, which small problems get anyway. Only
-    the textbook solvers have epochs to `watch`.
+    the textbook solvers are watched by validation rows and callbacks.
     """
     check_pairing(descent, problem.loss, problem.penalty.is_smooth)
     polish = polish or not descent.tol or problem.rows.work * problem.loss.n_scores <= _SMALL
@@ -61,7 +61,7 @@ def solve(
         elif descent.solver == "normal":
             result = solve_normal(Ladder(problem), polish=polish)
         else:
-            result = solve_auto(problem, descent, start, polish=polish)
+            result = solve_auto(problem, descent, start, polish=polish, saver=watch.saver)
     finite = np.isfinite(result.coef).all() and np.isfinite(result.intercept).all()
     if not finite and result.status is not Status.DIVERGED:
         raise DataError(

@@ -38,7 +38,10 @@ def solve_textbook(
     if descent.learning_rate != "search":
         return descend(surface, descent, start, watch)
     search = None if start is None else start.search
-    if search is None or not resumed(surface, replace(descent, learning_rate=search.best), start):
+    if watch.saver:
+        # A saved fit began with this very search.
+        search = _search(surface, descent, None)
+    elif search is None or not resumed(surface, replace(descent, learning_rate=search.best), start):
         search = _search(surface, descent, start and replace(start, state=None))
     result = descend(surface, replace(descent, learning_rate=search.best), start, watch)
     return replace(result, search=search)
@@ -75,24 +78,24 @@ def descend(surface: Surface, descent: Descent, start: Result | None, watch: Wat
         state.first_loss = _first_loss(surface, state, spot)
     yardstick = None if descent.tol is None else Yardstick.of(problem, descent.tol)
     goal = Goal() if yardstick is None else Goal(yardstick.good_enough)
-    status, spot, stable_rate = Loop(method, state, log, goal, watch, n_epochs).run(spot)
+
+    def result_at(position: Floats, scale: float, status: Status) -> Result:
+        parameters = surface.in_user_units(position)
+        coef, intercept = parameters[:, :-1].copy(), parameters[:, -1].copy()
+        loss = surface.true_loss(scale)
+        return Result(coef, intercept, loss, status, math.nan, log.history(), state=state)
+
+    def so_far() -> Result:
+        return result_at(state.walker[POSITION], state.scale, Status.STOPPED)
+
+    status, spot, stable_rate = Loop(method, state, log, goal, watch, n_epochs, so_far).run(spot)
 
     position, scale = state.walker[POSITION], state.scale
     best = state.best if descent.early_stopping and status is not Status.DIVERGED else None
     if best is not None and best.epoch < state.epoch:
         position, scale, status = best.position, best.scale, Status.STOPPED_EARLY
         spot = surface.at(position, scale)
-    parameters = surface.in_user_units(position)
-    result = Result(
-        parameters[:, :-1].copy(),
-        parameters[:, -1].copy(),
-        surface.true_loss(scale),
-        status,
-        math.nan,
-        log.history(),
-        stable_rate=stable_rate,
-        state=state,
-    )
+    result = replace(result_at(position, scale, status), stable_rate=stable_rate)
     return result if yardstick is None else yardstick.judged(result, spot.loss)
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ import numpy as np
 
 from downslope.objective.loss import Floats
 from downslope.solvers import progress
-from downslope.solvers.result import Status
+from downslope.solvers.result import Result, Status
 from downslope.solvers.textbook.rules import POSITION, SQUARES, VELOCITY, Rule, steepness
 from downslope.solvers.textbook.schedules import scheduled
 from downslope.solvers.textbook.state import LOSS, RATE, Best, Logbook, State
@@ -86,7 +87,10 @@ class Method(ABC):
 
 @dataclass
 class Loop:
-    """Runs up to `n_epochs` more epochs from `state`, which it updates, as it does `log`."""
+    """Runs up to `n_epochs` more epochs from `state`, which it updates, as it does `log`.
+
+    With a saver, the epochs that `state` has behind it count among them.
+    """
 
     method: Method
     state: State
@@ -94,22 +98,25 @@ class Loop:
     goal: Goal
     watch: Watch
     n_epochs: int
+    so_far: Callable[[], Result] | None = None
 
     def run(self, spot: Spot) -> tuple[Status, Spot, float | None]:
         """Why it stopped, where, and if it diverged, the largest stable rate."""
         state = self.state
         origin = replace(state, walker=state.walker.copy())
         self._automatic = state.descent.learning_rate == "auto"
-        self._end = state.epoch + self.n_epochs
+        self._end = self.n_epochs + (0 if self.watch.saver else state.epoch)
         if self._automatic and math.isnan(state.safe_rate):
             state.safe_rate = self.method.safe_rate(state, spot)
         self._validate()
         progress.report(state.epoch, spot.loss, self._end)
-        status = None
+        status, saver = None, self.watch.saver
         while status is None:
             spot, status = self._advance(spot)
             progress.report(state.epoch, spot.loss, self._end)
-        state.last_loss = spot.loss
+            state.last_loss = spot.loss
+            if status is None and saver and self.so_far and saver.is_due():
+                saver.save(self.so_far())
         if self._automatic or not (status is Status.DIVERGED or self._looks_unstable(spot, status)):
             return status, spot, None
         stable_rate = self.method.stable_rate(origin)

@@ -17,6 +17,7 @@ from downslope.solvers.tuned.ladder import Ladder
 from downslope.solvers.tuned.minimise import minimise
 from downslope.solvers.tuned.quantile import minimise_quantile
 from downslope.solvers.tuned.run import Goal, Log
+from downslope.solvers.watch import Saver
 
 _MOST_EPOCHS = 10_000
 _PROMISED_GAP = 1e-7
@@ -26,7 +27,14 @@ _FAR = 1e4
 _CHEAP_HESSIAN = 5.5
 
 
-def solve_auto(problem: Problem, descent: Descent, start: Result | None, *, polish: bool) -> Result:
+def solve_auto(
+    problem: Problem,
+    descent: Descent,
+    start: Result | None,
+    *,
+    polish: bool,
+    saver: Saver | None = None,
+) -> Result:
     loss = problem.loss
     if loss.kind == SQUARED and problem.penalty.is_smooth:
         ladder = Ladder(problem, single=not polish)
@@ -42,7 +50,7 @@ def solve_auto(problem: Problem, descent: Descent, start: Result | None, *, poli
         result := _without_far_targets(problem, descent, polish)
     ):
         return result
-    return _descend(problem, descent, start, polish)
+    return _descend(problem, descent, start, polish, saver)
 
 
 def _without_far_targets(problem: Problem, descent: Descent, polish: bool) -> Result | None:
@@ -68,9 +76,15 @@ def _without_far_targets(problem: Problem, descent: Descent, polish: bool) -> Re
     return replace(result, history=history)
 
 
-def _descend(problem: Problem, descent: Descent, start: Result | None, polish: bool) -> Result:
+def _descend(
+    problem: Problem,
+    descent: Descent,
+    start: Result | None,
+    polish: bool,
+    saver: Saver | None = None,
+) -> Result:
     loss, goal = problem.loss, Goal(descent.tol or _PROMISED_GAP, polish)
-    log = Log(descent.max_iter or _MOST_EPOCHS)
+    log = Log(descent.max_iter or _MOST_EPOCHS, saver=saver)
     parameters = None if start is None else _warm_start(problem, start)
     start = None if parameters is None else start
     if loss.kind == HUBER:

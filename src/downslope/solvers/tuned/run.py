@@ -12,6 +12,7 @@ from downslope.objective.loss import Floats
 from downslope.progress import report
 from downslope.solvers.problem import Point, Problem
 from downslope.solvers.result import FEW_PARAMETERS, History, Result, Status
+from downslope.solvers.watch import Saver
 
 # A gap at which about 13 digits of the coefficients are right.
 FULL_PRECISION = 1e-26
@@ -24,6 +25,7 @@ class Log:
     most_epochs: int
     epochs: list[tuple[float, float, float]] = field(default_factory=list)
     parameters: list[Floats] = field(default_factory=list)
+    saver: Saver | None = None
 
     @property
     def is_full(self) -> bool:
@@ -35,6 +37,8 @@ class Log:
         report(len(self.epochs), point.value)
         if point.parameters.size <= FEW_PARAMETERS:
             self.parameters.append(point.parameters)
+        if self.saver is not None and self.saver.is_due():
+            self.saver.save(Run(point.parameters, point, Status.STOPPED, 1.0).result(problem, self))
 
     def history(self, problem: Problem) -> History:
         loss, gradient_norm, step = np.array(self.epochs).T
