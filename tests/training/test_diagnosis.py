@@ -4,7 +4,8 @@ import statsmodels.api as sm
 from scipy.special import expit
 
 from downslope.errors import DataWarning
-from downslope.training import influence, train
+from downslope.training import train
+from downslope.training.findings import influence
 from tests.training.tables import design_of, healthy, kinds
 
 

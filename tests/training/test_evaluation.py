@@ -5,8 +5,8 @@ from sklearn import metrics
 
 from downslope.errors import DataError
 from downslope.training import train
-from downslope.training.evaluation import SAMPLED_PREDICTIONS
-from downslope.training.splits import Splitter
+from downslope.training.judging import SAMPLED_PREDICTIONS
+from tests.training.splits.helpers import Whole
 from tests.training.tables import healthy, rows_of, written
 
 
@@ -49,7 +49,7 @@ def test_cross_validation_equals_a_plain_loop_that_refits_everything():
     table = {"p": X[:, 0], "q": X[:, 1], "r": X[:, 2], "w": w, "y": y}
     model = train(table, "y", weights="w", cv=4, test_size=0, alpha=0.3, keep_codes=True)
     expected = []
-    for fit, held in Splitter(0).folds(np.ones(120, bool), 4):
+    for fit, held in Whole(0).folds(np.ones(120, bool), 4):
         Z = X / np.sqrt(np.cov(X[fit].T, aweights=w[fit], ddof=0).diagonal())
         peer = sk.Ridge(alpha=0.3 * w[fit].sum()).fit(Z[fit], y[fit], w[fit])
         expected.append(metrics.r2_score(y[held], peer.predict(Z[held]), sample_weight=w[held]))
@@ -64,7 +64,7 @@ def test_each_fold_learns_its_own_preprocessing_and_penalty():
     options = {"penalty": "lasso", "splines": "b=4"}
     model = train(table, "y", cv=3, test_size=0, **options)
     for (fit, held), fold in zip(
-        Splitter(0).folds(np.ones(90, bool), 3), model.run.folds, strict=True
+        Whole(0).folds(np.ones(90, bool), 3), model.run.folds, strict=True
     ):
         alone = train(rows_of(table, fit), "y", test=rows_of(table, held), **options)
         assert dict(fold) == pytest.approx(alone.metrics["test"], rel=1e-5)

@@ -5,21 +5,22 @@ from sklearn import metrics as sk
 
 from downslope.objective import Loss
 from downslope.training.ranking import EXACT_ROWS
-from downslope.training.scores import N_BATCHES, Scorer
+from downslope.training.scorer import N_BATCHES, Scorer
 
 
 def scored(loss, baseline, target, predicted, weights=None, offsets=None, n_chunks=3):
     n = len(target)
     weights = np.ones(n) if weights is None else weights
-    scorer = Scorer(loss, np.atleast_1d(baseline).astype(float))
+    scorer, later = (Scorer(loss, np.atleast_1d(baseline).astype(float), n) for _ in range(2))
     for rows in np.array_split(np.arange(n), n_chunks):
-        scorer.add(
+        (later if rows[0] else scorer).add(
             target[rows].astype(float),
             predicted.reshape(n, -1)[rows],
             weights[rows],
             None if offsets is None else offsets[rows],
             rows % N_BATCHES,
         )
+    scorer.merge(later)
     return scorer.scores()
 
 
@@ -80,6 +81,9 @@ def test_class_metrics(rng, n_classes):
     if n_classes == 2:
         expected["auc"] = sk.roc_auc_score(y, z, sample_weight=w)
     assert dict(scores) == pytest.approx(expected)
+    lean = np.eye(loss.n_scores)[-1] / 2
+    plain = scored(loss, lean, y, np.tile(lean, (400, 1)), w)
+    assert [m.baseline for m in plain.metrics] == pytest.approx([m.value for m in plain.metrics])
     np.testing.assert_allclose(scores.confusion, sk.confusion_matrix(y, chosen, sample_weight=w))
 
 

@@ -12,11 +12,11 @@ from downslope.cli.csv_output import write_csv
 from downslope.cli.explore import explore as explore
 from downslope.cli.terminal import tell
 from downslope.errors import ConvergenceWarning, DivergenceError, OptionError
-from downslope.tables import source_paths
 from downslope.training.files import check_destination, replacing
 from downslope.training.model import Model, load
-from downslope.training.options import Options
+from downslope.training.options import Options, table_options
 from downslope.training.pipeline import input_paths, run_training
+from downslope.training.placing import local_paths
 from downslope.training.summary import describe_evaluation
 
 _FEATURES_SHOWN = 40
@@ -58,11 +58,17 @@ def fit(
             print("\n" * (model is None) + f"Wrote the report to {str(report)!r}.")
 
 
-def predict(model: Path, data: list[str], output: Path | None = None, **keywords: Any) -> None:
+def predict(
+    model: Path,
+    data: list[str],
+    output: Path | None = None,
+    interval: float | None = None,
+    **keywords: Any,
+) -> None:
     fitted, source = load(model), _source(data)
     if output is not None:
-        check_destination(output, [model, *source_paths(source)])
-    predictions = fitted.predictions(source, **keywords)
+        check_destination(output, [model, *local_paths(source, table_options(keywords)[1])])
+    predictions = fitted.predictions(source, interval, **keywords)
     if output is not None:
         with replacing(output) as file:
             write_csv(file, predictions.names, predictions)
@@ -70,7 +76,7 @@ def predict(model: Path, data: list[str], output: Path | None = None, **keywords
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8")
         write_csv(sys.stdout, predictions.names, predictions)
-    if "interval" in keywords and (outcome := fitted.predictor.outcome).loss_name != "squared":
+    if interval is not None and (outcome := fitted.predictor.outcome).loss_name != "squared":
         mean = f"probability of {outcome.classes[1]!r}" if outcome.classes else "expected value"
         tell(f"The interval is for a row's {mean}, not for its own outcome.")
     for note in predictions.notes():

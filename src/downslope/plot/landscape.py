@@ -17,11 +17,12 @@ from downslope.plot.canvas import axes, labelled, legend, literal, outline, rows
 from downslope.plot.losses import history_of
 from downslope.plot.palette import BLUE, INK, RED, SKY
 from downslope.plot.sources import fitted, require_data, run_of
+from downslope.rows import Rows
 from downslope.solvers import Descent, Problem, solve
 from downslope.solvers.problem import Point
 from downslope.solvers.result import FEW_PARAMETERS
 from downslope.tables.names import find_name
-from downslope.training.dataset import Design, Piece
+from downslope.training.design import fitted_block
 from downslope.training.model import Model
 from downslope.training.objective import Objective
 
@@ -135,9 +136,9 @@ class _Ground:
 
 def _problem_of(model: Model) -> Problem:
     run, outcome, encoder = run_of(model), model.predictor.outcome, model.predictor.encoder
-    pieces, every = [Piece.of(run.examples, outcome, encoder)], np.ones(run.examples.n_rows, bool)
-    design = Design(outcome, encoder, pieces, every, run.class_weights)
-    return Objective(design, run.options, reported=False).problem(model.training.penalty.alpha)
+    rows = Rows([fitted_block(run.examples, outcome, encoder, run.class_weights)])
+    objective = Objective(rows, outcome.loss, run.options, reported=False)
+    return objective.problem(model.training.penalty.alpha)
 
 
 def _chosen(names: list[str], parameters: Sequence[str] | None) -> list[int]:

@@ -10,9 +10,9 @@ import numpy as np
 from downslope.errors import DataError, OptionError
 from downslope.objective.loss import Floats
 from downslope.plot.canvas import literal, rows_note
-from downslope.training.evaluation import LabelledTable, sample_predictions
+from downslope.training.evaluation import evaluate
 from downslope.training.model import Model
-from downslope.training.options import read_options
+from downslope.training.options import table_options
 from downslope.training.record import Run
 from downslope.training.scores import Scores
 
@@ -106,9 +106,8 @@ def _of_model(model: Model, table: Any, y: Any) -> Judged:
         part = "training" if model.training.test is None else "test"
         sample, scores = run_of(model).sample, model.training.test or model.training.train
     else:
-        labelled = LabelledTable(model.predictor, table, read_options({}))
-        part, scores = "", labelled.evaluation().scores
-        sample = sample_predictions(model.predictor, labelled.chosen(), scores.n_rows)
+        found, sample = evaluate(model.predictor, table, *table_options({}))
+        part, scores = "", found.scores
     arrays = sample.actual, sample.predicted, sample.weights
     return Judged(*arrays, target_of(model, y), classes_of(model), scores.n_rows, part, scores)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,15 +14,16 @@ from downslope.solvers import Result, concerns
 from downslope.solvers.watch import Epoch, Watch
 from downslope.tables import Encoder
 from downslope.tables.labels import Mask
-from downslope.training.dataset import Dataset, Design, Piece, class_shares
+from downslope.training.dataset import Dataset
+from downslope.training.design import Design, Piece
+from downslope.training.judging import Asked, Judged, judge
 from downslope.training.log_target import Unlog, learn_unlog
 from downslope.training.objective import Objective
+from downslope.training.outcome import Observed
 from downslope.training.penalties import Chosen, choose_penalty, may_search
 from downslope.training.predictor import Predictor
-from downslope.training.scores import N_BATCHES, Scorer, Scores
-from downslope.training.splits import Fold, Splitter
-
-_ROWS_FOR_QUANTILE = 200_000
+from downslope.training.splits.order import least_reaching
+from downslope.training.splits.parts import Fold
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,8 @@ class Fit:
     result: Result
     concerns: list[Warning]
 
-    def score(self, part: Mask, splitter: Splitter | None = None) -> Scores:
-        return score(self.predictor, self.design.chosen(part), splitter)
+    def judge(self, **asked: Asked) -> Mapping[str, Judged]:
+        return judge(self.predictor, self.design.pieces, **asked)
 
 
 def fit(
@@ -54,11 +55,11 @@ def fit(
     """
     options, (train, validation) = dataset.options, part
     encoder = encoder or dataset.learn(train)
-    searches = may_search(dataset, dataset.informative_rows(train), len(encoder.features))
+    searches = may_search(dataset, train, len(encoder.features))
     design = dataset.design(encoder, train, last=reported and not searches)
-    objective = Objective(design, options, reported=reported)
-    is_watched = options.descent.is_textbook and validation.any()
-    watch = Watch(design.rows(validation) if is_watched else None, callback)
+    objective = Objective(design.rows(train), dataset.outcome.loss, options, reported=reported)
+    is_watched = options.descent.is_textbook and validation
+    watch = Watch(objective.placed(design.rows(validation)) if is_watched else None, callback)
     try:
         penalty = choose_penalty(dataset, design, objective)
         result = penalty.unpenalised
@@ -84,52 +85,37 @@ def fit(
     return Fit(predictor, design, objective, penalty, result, warnings)
 
 
-def score(
-    predictor: Predictor, chosen: Iterable[tuple[Piece, Mask]], splitter: Splitter | None
-) -> Scores:
-    """Score the chosen rows of each piece. With a splitter to batch them, give spreads too."""
-    scorer = Scorer(predictor.outcome.loss, predictor.baseline, N_BATCHES if splitter else 1)
-    for piece, inside in chosen:
-        rows, observed = np.flatnonzero(inside), piece.observed
-        scorer.add(
-            observed.target[rows],
-            predictor.values(predictor.scores(piece.block)[rows]),
-            observed.weights[rows],
-            None if observed.offsets is None else observed.offsets[rows],
-            splitter.batches(piece.rows.start + rows, N_BATCHES) if splitter else 0 * rows,
-        )
-    return scorer.scores()
-
-
 def _baseline(design: Design) -> Floats:
     """The best that can be predicted with no features: class shares, a quantile, or the mean."""
     loss = design.outcome.loss
     if loss.classifies:
-        shares = class_shares(design)
-        return loss.score_of(shares[-loss.n_scores :])
-    rows = [(piece.observed, inside) for piece, inside in design.chosen(design.train)]
-    if loss.name == "quantile":
-        step = 1 + int(np.count_nonzero(design.train)) // _ROWS_FOR_QUANTILE
-        target = np.concatenate([seen.target[inside][::step] for seen, inside in rows])
-        weights = np.concatenate([seen.weights[inside][::step] for seen, inside in rows])
-        return np.quantile(target, [loss.shape], weights=weights, method="inverted_cdf")
-    total = exposure = 0.0
-    for seen, inside in rows:
-        weights = seen.weights * inside
-        total += float(weights @ seen.target)
-        exposure += (weights if seen.offsets is None else weights * np.exp(seen.offsets)).sum()
-    return np.array([total / exposure])
+        return loss.score_of(design.class_shares[-loss.n_scores :])
+    masks = design.train.masks
+    total, exposure = np.sum(list(design.observed.map(_target_and_exposure, masks)), axis=0)
+    if loss.name != "quantile":
+        return np.array([total / exposure])
+    rows = design.observed.map(lambda seen, inside: seen.of_rows(np.flatnonzero(inside)), masks)
+    # Or rounding would make 7% of 100 rows more than 7.
+    amount = loss.shape * exposure * (1 - 1e-13)
+    return least_reaching(rows.map(lambda seen: (seen.target, seen.weights)), np.array([amount]))
+
+
+def _target_and_exposure(seen: Observed, inside: Mask) -> tuple[float, float]:
+    """Their weighted sums. With no exposure column, every row's is 1."""
+    weights = seen.weights_in(inside)
+    exposures = weights if seen.offsets is None else weights * np.exp(seen.offsets)
+    return (weights * seen.target).sum(), exposures.sum()
 
 
 def _unlog(design: Design, result: Result, *, forecasts: bool) -> Unlog | None:
-    outcome = design.outcome
+    outcome, coef, intercept = design.outcome, result.coef, result.intercept
     if outcome.log_shift is None:
         return None
 
-    def scored() -> Iterator[tuple[Floats, Floats, Floats]]:
-        for piece, inside in design.chosen(design.train):
-            scores = predict_scores(piece.block, result.coef, result.intercept)[inside, 0]
-            yield scores, piece.observed.target[inside], piece.observed.weights[inside]
+    def scored(piece: Piece, inside: Mask) -> tuple[Floats, Floats, Floats]:
+        scores, seen = predict_scores(piece.block, coef, intercept)[inside, 0], piece.observed
+        return scores, seen.target[inside], seen.weights_in(inside)[inside]
 
+    rows = design.train.having_rows(design.pieces.map(scored, design.train.masks))
     is_mean = outcome.loss_name != "quantile"
-    return learn_unlog(scored, outcome.log_shift, is_mean=is_mean, forecasts=forecasts)
+    return learn_unlog(rows, outcome.log_shift, is_mean=is_mean, forecasts=forecasts)

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from downslope.objective.loss import Floats
+from downslope.rows.shelves import Shelf
 from downslope.tables.names import counted
 
-# Goes through the scores, targets and weights of some rows, a chunk at a time.
-Scored = Callable[[], Iterable[tuple[Floats, Floats, Floats]]]
+# The scores, targets and weights of one or more rows.
+Scored = tuple[Floats, Floats, Floats]
 
 # A fit that misses no training row by 1% is trusted to ten times the largest target.
 _EXACT, _HEADROOM = 0.01, math.log(10)
@@ -41,23 +41,28 @@ class Unlog:
         )
 
 
-def learn_unlog(scored: Scored, shift: float, *, is_mean: bool, forecasts: bool) -> Unlog:
-    """Learn the way back from the training rows, which `scored` goes through afresh each time."""
-    ceiling = _ceiling(scored, shift, forecasts)
-    sums = np.zeros(2)
-    for scores, target, weights in scored():
-        sums += weights @ (target + shift), weights @ np.exp(np.minimum(scores, ceiling))
+def learn_unlog(rows: Shelf[Scored], shift: float, *, is_mean: bool, forecasts: bool) -> Unlog:
+    """Learn the way back from the training rows."""
+    ceiling = _ceiling(rows, shift, forecasts)
+
+    def totals(scored: Scored) -> Floats:
+        scores, target, weights = scored
+        terms = target + shift, np.exp(np.minimum(scores, ceiling))
+        return np.array([(weights * term).sum() for term in terms])
+
+    sums = np.sum(list(rows.map(totals)), axis=0)
     # A quantile of the logarithm is the logarithm of the quantile, and needs no factor.
     return Unlog(float(sums[0] / sums[1]) if is_mean else 1.0, ceiling, shift)
 
 
-def _ceiling(scored: Scored, shift: float, forecasts: bool) -> float:
+def _ceiling(rows: Shelf[Scored], shift: float, forecasts: bool) -> float:
     """No higher than any training row's target or score, unless there is cause to go beyond."""
-    ends = []
-    for scores, target, _ in scored():
-        logs = np.log(target + shift)
-        ends.append((-logs.min(), logs.max(), scores.max(), np.abs(logs - scores).max()))
-    below, top, top_score, worst_miss = np.max(ends, axis=0).tolist()
+
+    def ends(scored: Scored) -> tuple[float, ...]:
+        scores, logs = scored[0], np.log(scored[1] + shift)
+        return -logs.min(), logs.max(), scores.max(), np.abs(logs - scores).max()
+
+    below, top, top_score, worst_miss = np.max(list(rows.map(ends)), axis=0).tolist()
     if forecasts:
         # The targets may grow as much again as they have.
         return float(top + max(_HEADROOM, top + below))

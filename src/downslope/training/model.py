@@ -15,12 +15,13 @@ from numpy.typing import NDArray
 from downslope.errors import DataWarning, OptionError
 from downslope.objective.loss import Floats
 from downslope.solvers.watch import Epoch
-from downslope.training.evaluation import LabelledTable
+from downslope.training.evaluation import evaluate
 from downslope.training.files import check_destination
 from downslope.training.model_file import read_model, write_model
-from downslope.training.options import Options, read_options
+from downslope.training.options import Options, table_options
+from downslope.training.outputs import Columns
 from downslope.training.pipeline import run_training
-from downslope.training.predictions import Columns, Predictions
+from downslope.training.predictions import Predictions
 from downslope.training.predictor import Predictor
 from downslope.training.record import Evaluation, Run, Training
 from downslope.training.scores import Scores, defined
@@ -62,7 +63,7 @@ class Model:
     """A trained model with all its preprocessing. Make one with `train` or `load`.
 
     Methods that take a table match its columns by name, and take the options that say how to read
-    a file, such as `sheet` or `day_first`.
+    a file, such as `sheet` or `day_first`, and `memory` and `scheduler`.
 
     Attributes:
         predictor: The coefficients as arrays, the preprocessing and the outcome.
@@ -133,7 +134,7 @@ class Model:
 
     def predictions(self, data: Any, interval: float | None = None, **reading: Any) -> Predictions:
         """The columns that `downslope predict` writes, to go through a chunk at a time."""
-        return Predictions(self.predictor, data, read_options(reading), interval)
+        return Predictions(self.predictor, data, *table_options(reading), interval)
 
     def inference(self, level: float = 0.95) -> dict[str, Any] | None:
         """Each coefficient's "standard_error", "p_value", "lower" and "upper".
@@ -154,7 +155,7 @@ class Model:
 
     def evaluate(self, data: Any, **reading: Any) -> Evaluation:
         """Score the model on a table that has the target. `.scores["r2"]` is one metric."""
-        return LabelledTable(self.predictor, data, read_options(reading)).evaluation()
+        return evaluate(self.predictor, data, *table_options(reading))[0]
 
     def summary(self, most_features: int = 200) -> str:
         """What `downslope fit` prints. Past `most_features`, those with the largest effect."""

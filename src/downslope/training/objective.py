@@ -1,17 +1,19 @@
-"""What is minimised over a design's training rows, for any strength of the options' penalty."""
+"""What is minimised over the training rows, for any strength of the options' penalty."""
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from downslope.objective.loss import Floats
+from downslope.objective.loss import Floats, Loss
 from downslope.objective.penalty import Penalty, strength_per_mean
+from downslope.rows import Rows
+from downslope.rows.devices import rows_on
 from downslope.solvers import Problem, Result, solve
 from downslope.solvers.inference import Covariance, Withheld, estimate_covariance
 from downslope.solvers.watch import UNWATCHED, Watch
-from downslope.training.dataset import Design
 from downslope.training.options import Options
 
 # Past this, a covariance would slow the fit and outweigh the rest of the model file many times.
@@ -21,14 +23,21 @@ MOST_COEFFICIENTS_WITH_ERRORS = 300
 class Objective:
     """`reported` marks the fit that the user gets, which alone needs standard errors."""
 
-    def __init__(self, design: Design, options: Options, *, reported: bool) -> None:
-        self.rows = design.rows(design.train)
-        self.loss = design.outcome.loss
+    def __init__(self, rows: Rows, loss: Loss, options: Options, *, reported: bool) -> None:
+        self.rows, self.loss = rows, loss
         self._options, self._reported = options, reported
+
+    def placed(self, rows: Rows) -> Rows:
+        """The rows on the device that fits."""
+        return rows_on(self._options.computing.device, rows)
+
+    @cached_property
+    def _placed_rows(self) -> Rows:
+        return self.placed(self.rows)
 
     @cached_property
     def spreads(self) -> Floats:
-        return np.sqrt(self.rows.moments()[1])
+        return np.sqrt(self._placed_rows.moments()[1])
 
     def problem(self, alpha: float) -> Problem:
         asked = self._options.coefficients
@@ -39,7 +48,7 @@ class Objective:
             positive=asked.positive,
             spreads=self.spreads,
         )
-        return Problem(self.rows, self.loss, penalty, fit_intercept=asked.intercept)
+        return Problem(self._placed_rows, self.loss, penalty, fit_intercept=asked.intercept)
 
     def solve(self, alpha: float, watch: Watch = UNWATCHED) -> Result:
         polish = not (alpha or self._declined())
@@ -49,8 +58,9 @@ class Objective:
         if alpha and self._reported:
             return Withheld("the penalty pulls the coefficients towards 0 (see --penalty none)")
         counts = False if self._options.goal.balance_classes else None
+        problem = replace(self.problem(alpha), rows=self.rows)
         return self._declined() or estimate_covariance(
-            self.problem(alpha), result, robust=robust, counts=counts
+            problem, result, robust=robust, counts=counts
         )
 
     def _declined(self) -> Withheld | None:

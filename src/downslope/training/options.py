@@ -271,11 +271,6 @@ def deal(keywords: Mapping[str, Any], records: Collection[Any]) -> list[Any]:
     return [_filled(record, keywords) for record in records]
 
 
-def read_options(keywords: Mapping[str, Any]) -> ReadOptions:
-    _refuse_unknown(keywords, [ReadOptions])
-    return ReadOptions(**keywords)
-
-
 def table_options(keywords: Mapping[str, Any]) -> tuple[ReadOptions, Placement]:
     """How to read a table and where to keep it, from flat keywords."""
     reading, placement = deal(keywords, [ReadOptions, Placement])

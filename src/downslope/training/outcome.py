@@ -12,11 +12,13 @@ from numpy.typing import NDArray
 
 from downslope.errors import DataError, OptionError
 from downslope.objective.loss import Floats, Loss
+from downslope.rows.select import Indices
 from downslope.tables import MISSING, UNKNOWN, Chunk, Column, Kind, Table
 from downslope.tables.labels import Mask, number_in
 from downslope.tables.names import listed
 from downslope.tables.records import require
 from downslope.training.options import LOSSES, Goal
+from downslope.training.splits.parts import Kinds
 
 MAX_CLASSES = 1_000
 
@@ -32,18 +34,34 @@ _LOSS_NAMES = {
 
 @dataclass(frozen=True)
 class Observed:
-    """What one chunk says of the outcome. A skipped row has weight 0 and a harmless target.
+    """What one chunk says of the outcome. A skipped row has a harmless target.
 
     Attributes:
         target: In the file's units; classes are numbered from 0.
+        usable: The rows that are not skipped.
+        weights: None if all are 1.
         offsets: The logarithm of the exposure.
         skipped: How many rows were skipped, by a phrase that follows "rows with".
     """
 
     target: Floats
-    weights: Floats
+    usable: Mask
+    weights: Floats | None
     offsets: Floats | None
     skipped: Counter[str]
+
+    def weights_in(self, inside: Mask) -> Floats:
+        """Each row's weight, or 0 where it is not `inside`."""
+        return inside.astype(np.float64) if self.weights is None else self.weights * inside
+
+    def of_rows(self, rows: Indices) -> Observed:
+        """Just these rows, which must be usable."""
+        weights, offsets = (
+            None if a is None else a.take(rows) for a in (self.weights, self.offsets)
+        )
+        return Observed(
+            self.target.take(rows), np.ones(len(rows), bool), weights, offsets, Counter()
+        )
 
 
 @dataclass(frozen=True)
@@ -96,6 +114,21 @@ class Outcome:
             return np.array([False, True])
         return np.array(self.classes, object)
 
+    @property
+    def n_kinds(self) -> int:
+        return max(2, len(self.classes)) if self.loss.can_separate else 1
+
+    def kinds(self, observed: Observed) -> Kinds:
+        target = observed.target
+        return (target if self.classes else (target > 0) & self.loss.can_separate).astype(np.int16)
+
+    def informative_rows(self, by_kind: Indices) -> int:
+        """How many rows there are, but if one class or the count 0 dominates, twice the others."""
+        n_rows = int(np.sum(by_kind))
+        if self.n_kinds == 1:
+            return n_rows
+        return min(n_rows, 2 * (n_rows - int(by_kind.max() if self.classes else by_kind[0])))
+
     def as_fitted(self, target: Floats) -> Floats:
         """Targets as the loss sees them."""
         return target if self.log_shift is None else np.log(target + self.log_shift)
@@ -106,9 +139,8 @@ class Outcome:
     def observe(self, chunk: Chunk) -> Observed:
         """Read the target, weight and exposure of each row, and skip rows that lack one."""
         target, faults = self._targets(chunk)
-        weighted = self.weights is not None and self.weights.name in chunk.cells
-        weights = np.ones(chunk.n_rows)
-        if self.weights and weighted:
+        weights = None
+        if self.weights and self.weights.name in chunk.cells:
             weights = _amounts(chunk, self.weights, "A weight")
             faults["a weight that is missing or 0"] = ~(weights > 0)
         if (exposures := self.exposures(chunk)) is not None:
@@ -118,9 +150,10 @@ class Outcome:
             skipped[reason] = int(np.count_nonzero(faulty & usable))
             usable &= ~faulty
         offsets = None if exposures is None else np.log(np.where(usable, exposures, 1.0))
-        return Observed(
-            np.where(usable, target, 1.0), np.where(usable, weights, 0.0), offsets, +skipped
-        )
+        if skipped.total():
+            target = np.where(usable, target, 1.0)
+            weights = None if weights is None else np.where(usable, weights, 0.0)
+        return Observed(target, usable, weights, offsets, +skipped)
 
     def _targets(self, chunk: Chunk) -> tuple[Floats, dict[str, Mask]]:
         name = self.target.name
@@ -160,11 +193,11 @@ def choose_outcome(table: Table, goal: Goal) -> tuple[Outcome, str]:
         raise OptionError("Name the column to predict with --target.")
     if target in (weights, exposure):
         raise OptionError(f"{target.name!r} is the target, so it cannot also weigh the rows.")
-    few_values = _few_values(table, target)
+    two_values = _two_values(table, target)
     loss_name, why = goal.named_loss, ", as the options ask"
     if loss_name is None:
-        loss_name, why = _default_loss(target, few_values)
-    classes = _classes(table, target) if loss_name == "logistic" else ()
+        loss_name, why = _default_loss(target, bool(two_values))
+    classes = (two_values or _classes(table, target)) if loss_name == "logistic" else ()
     if goal.balance_classes and not classes:
         raise OptionError(f"--balance-classes needs classes, but {target.name!r} holds numbers.")
     outcome = Outcome(target, loss_name, goal.shape, classes, weights, exposure)
@@ -175,8 +208,8 @@ def choose_outcome(table: Table, goal: Goal) -> tuple[Outcome, str]:
     return outcome, f"The task is {outcome.description}{why}.{named}"
 
 
-def _few_values(table: Table, target: Column) -> bool:
-    """Whether the target has just two values. Refuses one that there is no learning from."""
+def _two_values(table: Table, target: Column) -> tuple[str, ...] | None:
+    """The target's values if it has just two. Refuses one that there is no learning from."""
     if target.kind in (Kind.DATE, Kind.TIME, Kind.SPARSE):
         raise DataError(
             f"The target {target.name!r} holds {target.kind} values. Name a column of numbers "
@@ -186,7 +219,7 @@ def _few_values(table: Table, target: Column) -> bool:
     if values is not None and len(values) < 2:
         held = f"is {values[0]!r} in every row that has a value" if values else "has no values"
         raise DataError(f"The target {target.name!r} {held}, so there is nothing to learn.")
-    return values is not None
+    return values
 
 
 def _default_loss(target: Column, two_values: bool) -> tuple[str, str]:
@@ -209,12 +242,12 @@ def _classes(table: Table, target: Column) -> tuple[str, ...]:
 
 
 def _log_shift(table: Table, name: str) -> float:
-    has_zeros = False
-    for chunk in table.chunks:
+    def has_zeros(chunk: Chunk) -> bool:
         target = chunk.numbers(name)
         _refuse(chunk, name, target < 0, "With --log-target it cannot be negative")
-        has_zeros |= bool((target == 0).any())
-    return float(has_zeros)
+        return bool((target == 0).any())
+
+    return float(max(table.chunks.map(has_zeros)))
 
 
 def _amounts(chunk: Chunk, column: Column, role: str) -> Floats:

@@ -11,11 +11,12 @@ from downslope.objective.loss import Floats
 from downslope.solvers import Result
 from downslope.solvers.paths import solve_path, strength_grid
 from downslope.solvers.result import Status
-from downslope.training.dataset import Dataset, Design
+from downslope.training.dataset import Dataset
+from downslope.training.design import Design
 from downslope.training.objective import Objective
 from downslope.training.options import Options
 from downslope.training.record import PenaltyChoice, PenaltyCurve
-from downslope.training.splits import Fold
+from downslope.training.splits.parts import Fold, Part
 
 N_FOLDS = 5
 _RIDGE_STRENGTHS, _L1_STRENGTHS = 20, 30
@@ -45,10 +46,11 @@ class Chosen:
     unpenalised: Result | None = None
 
 
-def may_search(dataset: Dataset, n_rows: int, n_features: int) -> bool:
+def may_search(dataset: Dataset, train: Part, n_features: int) -> bool:
     """Whether `choose_penalty` may go back to the table, to learn the preprocessing of folds."""
     options = dataset.options
     if options.coefficients.kind == "auto":
+        n_rows = dataset.outcome.informative_rows(train.by_kind)
         n_coefficients = n_features * max(1, dataset.outcome.loss.n_scores - 1)
         return not _descends_by_hand(options) and n_rows < ROWS_PER_COEFFICIENT * n_coefficients
     return options.coefficients.kind != "none" and options.coefficients.alpha is None
@@ -78,8 +80,8 @@ def _descends_by_hand(options: Options) -> bool:
 
 
 def _automatic(dataset: Dataset, design: Design, objective: Objective) -> Chosen:
-    n_rows, n_features = int(np.count_nonzero(design.train)), objective.rows.n_columns
-    searches = may_search(dataset, dataset.informative_rows(design.train), n_features)
+    n_rows, n_features = design.train.size, objective.rows.n_columns
+    searches = may_search(dataset, design.train, n_features)
     plain, need = None, "there are more coefficients than rows"
     if n_features + dataset.options.coefficients.intercept <= n_rows:
         plain = objective.solve(0.0)
@@ -145,6 +147,9 @@ def _cross_validated(
 
 def _fold_losses(dataset: Dataset, fold: Fold, alphas: Floats) -> Floats:
     design = dataset.design(dataset.learn(fold.train), fold.train)
-    path = solve_path(Objective(design, dataset.options, reported=False).problem(1.0), alphas)
+    objective = Objective(
+        design.rows(fold.train), design.outcome.loss, dataset.options, reported=False
+    )
+    path = solve_path(objective.problem(1.0), alphas)
     # A held-out outlier may overflow under a weak penalty, which only has to count against it.
-    return np.minimum(path.losses(design.rows(fold.test)), 1e300)
+    return np.minimum(path.losses(objective.placed(design.rows(fold.test))), 1e300)

@@ -7,43 +7,40 @@ from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 
-import numpy as np
-
 from downslope.errors import DataError
 from downslope.objective import Loss
+from downslope.progress import ProgressBar
+from downslope.rows.devices import check_device
+from downslope.rows.shelves import Place
 from downslope.solvers import check_pairing
-from downslope.solvers.progress import ProgressBar
+from downslope.solvers.textbook.distributable import check_distributable
 from downslope.solvers.watch import Epoch
-from downslope.tables import Kind, read_table, source_paths
-from downslope.tables.labels import Mask
+from downslope.tables import Kind, read_table
 from downslope.tables.names import counted
 from downslope.training.dataset import Dataset
-from downslope.training.diagnosis import diagnose
 from downslope.training.estimates_table import describe_errors
-from downslope.training.evaluation import (
-    LabelledTable,
-    cross_validate,
-    learning_curve,
-    reading_notes,
-    sample_predictions,
-)
-from downslope.training.examples import take_examples
+from downslope.training.evaluation import cross_validate, evaluate_in, learning_curve
+from downslope.training.findings.diagnose import diagnose, sample_to_diagnose
 from downslope.training.fitting import Fit, fit
-from downslope.training.leaks import find_leak
+from downslope.training.judging import Asked
 from downslope.training.options import Options
 from downslope.training.outcome import choose_outcome, named_loss
+from downslope.training.placing import local_paths, opened, scheduler_for
 from downslope.training.predictor import Predictor
 from downslope.training.record import PredictedRows, RowCounts, Run, Stop, Training
 from downslope.training.scores import Scores, across_folds
-from downslope.training.splits import Fold
+from downslope.training.splits.parts import Fold, Part
 
 TEST_SIZE = 0.2
 FEWEST_ROWS_TO_HOLD_OUT = 20
+_PARTS = "train", "validation", "test"
 
 
 @dataclass(frozen=True)
-class _Tested:
-    scores: Scores | None
+class _Scored:
+    """The scores by the name of their rows. `skipped` and `notes` are those of a test table."""
+
+    scores: dict[str, Scores]
     sample: PredictedRows
     skipped: int = 0
     notes: tuple[str, ...] = ()
@@ -53,30 +50,41 @@ def run_training(
     source: object, options: Options, callback: Callable[[Epoch], object] | None = None
 ) -> tuple[Predictor, Training, Run]:
     _check_solver(options, named_loss(options.goal.named_loss or "squared", options.goal.shape))
+    _check_place(source, options)
     inputs = input_paths(source, options)
-    dataset, notes = _read(source, options)
-    train, validation, test = _split(dataset)
-    encoder = dataset.learn(train)
+    with opened(options.placement, source) as place:
+        return _run(place, source, inputs, options, callback)
+
+
+def _run(
+    place: Place,
+    source: object,
+    inputs: tuple[Path, ...],
+    options: Options,
+    callback: Callable[[Epoch], object] | None,
+) -> tuple[Predictor, Training, Run]:
+    dataset, notes = _read(place, source, options)
+    pool, test = _hold_out(dataset)
+    part, asked = _set_aside(dataset, pool), options.validation
+    encoder = dataset.learn(part.train)
     notes += [*_split_notes(dataset, test), *encoder.notes]
     # All that needs the table comes first, so that the last fit can free it.
-    leak, asked, pool = find_leak(dataset, encoder, train), options.validation, train | validation
-    read = [column.name for column in (*encoder.columns, *dataset.outcome.columns)]
-    examples = take_examples(dataset.table, read, train)
+    sample = sample_to_diagnose(dataset, encoder, part.train)
     with ProgressBar():
         folds = cross_validate(dataset, pool, asked.cv) if asked.cv else ()
         curve = learning_curve(dataset, Fold(pool, test)) if asked.learning_curve else ()
-        fitted = fit(dataset, Fold(train, validation), encoder, reported=True, callback=callback)
-    tested = _test(dataset, fitted, test)
-    training = _account(dataset, fitted, validation, tested, folds, notes)
-    training = replace(training, findings=diagnose(dataset, fitted, training, leak))
+        fitted = fit(dataset, part, encoder, reported=True, callback=callback)
+    scored = _score(place, fitted, options, part.test, test)
+    training = _account(dataset, fitted, scored, folds, notes)
+    training = replace(training, findings=diagnose(fitted, training, sample))
     run = Run(
-        options,
+        replace(options, placement=options.placement.by_address()),
         inputs,
         named_files(source),
         fitted.result,
         tuple(fitted.concerns),
-        tested.sample,
-        examples,
+        scored.sample,
+        sample.examples(),
         fitted.design.class_weights,
         fitted.penalty.curve,
         folds,
@@ -86,37 +94,28 @@ def run_training(
 
 
 def _account(
-    dataset: Dataset,
-    fitted: Fit,
-    validation: Mask,
-    tested: _Tested,
-    folds: tuple[Scores, ...],
-    notes: list[str],
+    dataset: Dataset, fitted: Fit, scored: _Scored, folds: tuple[Scores, ...], notes: list[str]
 ) -> Training:
-    result, penalty, predictor = fitted.result, fitted.penalty.choice, fitted.predictor
-    errors = describe_errors(predictor.covariance, result.loss, "--standard-errors robust")
+    result, penalty, scores = fitted.result, fitted.penalty.choice, scored.scores
+    errors = describe_errors(fitted.predictor.covariance, result.loss, "--standard-errors robust")
+    sizes = {part: scores[part].n_rows if part in scores else 0 for part in _PARTS}
     return Training(
-        rows=RowCounts(
-            train=int(np.count_nonzero(fitted.design.train)),
-            validation=int(np.count_nonzero(validation)),
-            test=tested.scores.n_rows if tested.scores else 0,
-            skipped=dataset.skipped.total() + tested.skipped,
-        ),
+        rows=RowCounts(**sizes, skipped=dataset.skipped.total() + scored.skipped),
         stop=Stop(str(result.status), result.converged, result.n_iter),
         penalty=penalty,
-        train=fitted.score(fitted.design.train),
-        test=tested.scores,
-        validation=fitted.score(validation, dataset.splitter) if validation.any() else None,
+        train=scores["train"],
+        test=scores.get("test"),
+        validation=scores.get("validation"),
         cv=across_folds(folds) if folds else None,
         n_folds=len(folds),
-        notes=(*notes, *tested.notes, penalty.description, *errors),
+        notes=(*notes, *scored.notes, penalty.description, *errors),
     )
 
 
 def input_paths(source: object, options: Options) -> tuple[Path, ...]:
-    """The files that a run will read."""
+    """The files here that a run will read."""
     sources = [source] if options.validation.test is None else [source, options.validation.test]
-    return tuple(path.absolute() for each in sources for path in source_paths(each))
+    return tuple(path for each in sources for path in local_paths(each, options.placement))
 
 
 def named_files(source: object) -> tuple[str, ...]:
@@ -130,36 +129,44 @@ def _check_solver(options: Options, loss: Loss) -> None:
     check_pairing(options.descent, loss, options.coefficients.is_smooth)
 
 
-def _read(source: object, options: Options) -> tuple[Dataset, list[str]]:
-    table = read_table(source, options.reading)
+def _check_place(source: object, options: Options) -> None:
+    if scheduler_for(options.placement, source) is not None:
+        check_distributable(options.descent)
+    check_device(options.computing.device)
+
+
+def _read(place: Place, source: object, options: Options) -> tuple[Dataset, list[str]]:
+    table = read_table(source, options.reading, place=place)
     outcome, task = choose_outcome(table, options.goal)
     _check_solver(options, outcome.loss)
-    dataset = Dataset.of(table, outcome, options)
-    names = [column.name for column in outcome.columns]
-    return dataset, [task, *reading_notes(table, names, dataset.skipped)]
+    dataset = Dataset.for_training(table, outcome, options)
+    return dataset, [task, *dataset.notes(column.name for column in outcome.columns)]
 
 
-def _split(dataset: Dataset) -> tuple[Mask, Mask, Mask]:
-    """The rows for training, validation and testing."""
+def _hold_out(dataset: Dataset) -> Fold:
+    """Part the usable rows into a pool to learn from, and the test rows."""
     asked = dataset.options.validation
-    share = asked.test_size
-    if share is None:
-        is_large = np.count_nonzero(dataset.usable) >= FEWEST_ROWS_TO_HOLD_OUT
-        share = TEST_SIZE if is_large and asked.test is None else 0.0
-    pool, test = dataset.splitter.hold_out(dataset.usable, share)
-    train, validation = dataset.set_aside(pool)
     if lack := dataset.lacks(dataset.usable):
         raise DataError(f"The usable rows of {dataset.table.source} have no {lack}.")
-    if lack := dataset.lacks(train):
+    share = asked.test_size
+    if share is None:
+        is_large = dataset.usable.size >= FEWEST_ROWS_TO_HOLD_OUT
+        share = TEST_SIZE if is_large and asked.test is None else 0.0
+    return dataset.splitter.hold_out(dataset.usable, share)
+
+
+def _set_aside(dataset: Dataset, pool: Part) -> Fold:
+    part = dataset.set_aside(pool)
+    if lack := dataset.lacks(part.train):
         raise DataError(
             f"This split leaves the training rows with no {lack}. Try another --seed or a "
             "smaller --test-size."
         )
-    return train, validation, test
+    return part
 
 
-def _split_notes(dataset: Dataset, test: Mask) -> list[str]:
-    asked, n_held = dataset.options.validation, int(np.count_nonzero(test))
+def _split_notes(dataset: Dataset, test: Part) -> list[str]:
+    asked, n_held = dataset.options.validation, test.size
     if not n_held:
         if asked.test is not None or asked.test_size is not None:
             return []
@@ -182,14 +189,16 @@ def _split_notes(dataset: Dataset, test: Mask) -> list[str]:
     return notes
 
 
-def _test(dataset: Dataset, fitted: Fit, test: Mask) -> _Tested:
-    predictor, options = fitted.predictor, dataset.options
-    if options.validation.test is not None:
-        table = LabelledTable(predictor, options.validation.test, options.reading)
-        found = table.evaluation()
-        sample = sample_predictions(predictor, table.chosen(), found.scores.n_rows)
-        notes = tuple(f"In the test table: {note}" for note in found.notes)
-        return _Tested(found.scores, sample, found.skipped, notes)
-    shown = test if test.any() else fitted.design.train
-    sample = sample_predictions(predictor, fitted.design.chosen(shown), int(shown.sum()))
-    return _Tested(fitted.score(test, dataset.splitter) if test.any() else None, sample)
+def _score(place: Place, fitted: Fit, options: Options, validation: Part, test: Part) -> _Scored:
+    other_table = options.validation.test
+    judged = fitted.judge(
+        train=Asked(fitted.design.train, sample=not test and other_table is None),
+        validation=Asked(validation, spreads=True),
+        test=Asked(test, spreads=True, sample=True),
+    )
+    scores = {name: each.scores for name, each in judged.items()}
+    if other_table is None:
+        return _Scored(scores, judged["test" if test else "train"].sample)
+    found, sample = evaluate_in(place, fitted.predictor, other_table, options.reading)
+    notes = tuple(f"In the test table: {note}" for note in found.notes)
+    return _Scored(scores | {"test": found.scores}, sample, found.skipped, notes)

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from downslope.objective.loss import Floats
+from downslope.rows.select import Indices
 from downslope.solvers.result import Result
 from downslope.tables import Chunk
 from downslope.tables.records import require
 from downslope.training.options import Options
 from downslope.training.scores import Scores
-from downslope.training.splits import Positions
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ class PredictedRows:
             classes, that of the second.
     """
 
-    rows: Positions
+    rows: Indices
     actual: Floats
     predicted: Floats
     weights: Floats

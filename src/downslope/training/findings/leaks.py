@@ -9,12 +9,12 @@ from __future__ import annotations
 import numpy as np
 
 from downslope.objective.loss import Floats
+from downslope.rows.select import Indices
 from downslope.tables import Chunk, Column, Encoder, Kind
-from downslope.tables.labels import Mask
 from downslope.tables.names import listed
-from downslope.training.dataset import Dataset, rows_of
+from downslope.training.outcome import Outcome
 from downslope.training.record import Finding
-from downslope.training.splits import Positions, bounded_sample
+from downslope.training.samples import Sample
 
 _FEWEST_ROWS = 20
 MOST_TERMS = 8
@@ -22,21 +22,23 @@ MOST_TERMS = 8
 _LEFT_BY_ONE, _LEFT_BY_SUM = 1e-3, 1e-4
 
 
-def find_leak(dataset: Dataset, encoder: Encoder, train: Mask) -> Finding | None:
-    columns = [c for c in encoder.columns if c.kind not in (Kind.TEXT, Kind.SPARSE)]
+def suspects(encoder: Encoder) -> list[Column]:
+    return [column for column in encoder.columns if column.kind not in (Kind.TEXT, Kind.SPARSE)]
+
+
+def find_leak(sample: Sample, outcome: Outcome, encoder: Encoder) -> Finding | None:
+    columns = suspects(encoder)
     # A model of one column that fits exactly is an exact line, not a leak.
     if len(encoder.columns) < 2 or not columns:
         return None
-    sample = bounded_sample(train, len(columns))
-    if dataset.informative_rows(sample) < _FEWEST_ROWS:
+    rows = sample.for_columns(len(columns))
+    observed = outcome.observe(rows)
+    target, by_kind = observed.target, np.bincount(outcome.kinds(observed))
+    if outcome.informative_rows(by_kind) < _FEWEST_ROWS or np.ptp(target) == 0:
         return None
-    chunks = [(chunk, sample[rows_of(chunk)]) for chunk in dataset.table.chunks]
-    target = np.concatenate([dataset.outcome.observe(c).target[rows] for c, rows in chunks])
-    if np.ptp(target) == 0:
-        return None
-    values = {column.name: _gathered(chunks, column) for column in columns}
+    values = {column.name: _as_numbers(rows, column) for column in columns}
     numbers = {c.name: values[c.name] for c in columns if c.kind in (Kind.NUMBER, Kind.DATE)}
-    classifies = bool(dataset.outcome.classes)
+    classifies = bool(outcome.classes)
     follows = _cuts_apart if classifies else _rises_or_falls_with
     alone = [
         name
@@ -57,20 +59,17 @@ def leak_finding(names: list[str], *, together: bool) -> Finding:
     return Finding("leak", message, tuple(names))
 
 
-def _gathered(chunks: list[tuple[Chunk, Mask]], column: Column) -> Floats:
-    """A column's sampled cells as numbers. Labels get a number each."""
+def _as_numbers(rows: Chunk, column: Column) -> Floats:
+    """Labels get a number each."""
     if column.kind not in (Kind.BOOLEAN, Kind.CATEGORY):
-        return np.concatenate([chunk.numbers(column.name)[rows] for chunk, rows in chunks])
+        return rows.numbers(column.name)
+    labels = rows.labels(column.name)
     seen: dict[str, int] = {}
-    parts = []
-    for chunk, rows in chunks:
-        labels = chunk.labels(column.name)[rows]
-        numbered = [seen.setdefault(key, len(seen)) for key in labels.keys]
-        parts.append(labels.spread(np.array(numbered, np.float64), np.nan))
-    return np.concatenate(parts)
+    numbered = [seen.setdefault(key, len(seen)) for key in labels.keys]
+    return labels.spread(np.array(numbered, np.float64), np.nan)
 
 
-def _ranks(values: Floats) -> Positions:
+def _ranks(values: Floats) -> Indices:
     """Each value's place among the distinct values. All NaNs share the last."""
     return np.unique(values, return_inverse=True)[1]
 
@@ -137,7 +136,7 @@ def _exact_sum(numbers: dict[str, Floats], target: Floats, n_columns: int) -> li
     table /= spans
     x, y = table[:, :-1], table[:, -1]
 
-    def fitted(chosen: Positions) -> tuple[Floats, bool]:
+    def fitted(chosen: Indices) -> tuple[Floats, bool]:
         coef = np.linalg.lstsq(x[:, chosen], y)[0]
         return coef, bool((y - x[:, chosen] @ coef).var() < _LEFT_BY_SUM * y.var())
 

@@ -8,12 +8,12 @@ import numpy as np
 
 from downslope.objective.formulas import HUBER, MULTINOMIAL, QUANTILE
 from downslope.objective.loss import Floats, Loss
-from downslope.rows.select import take_rows
-from downslope.tables import Kind
+from downslope.tables import Encoder, Kind
 from downslope.tables.names import listed
+from downslope.training.design import fitted_block
 from downslope.training.fitting import Fit
 from downslope.training.record import Finding
-from downslope.training.splits import bounded_sample
+from downslope.training.samples import Sample
 
 # A curve must explain this share of the residuals, and be this unlikely by chance (as a
 # chi-squared of 2 degrees of freedom; 18.4 is a probability of 1 in 10,000).
@@ -36,21 +36,25 @@ class NumberSample:
     curvatures: Floats
 
     @classmethod
-    def of(cls, fit: Fit) -> NumberSample:
-        design, features = fit.design, fit.predictor.encoder.features
-        numbers = {c.name for c in fit.predictor.encoder.columns if c.kind is Kind.NUMBER}
-        plain = [
-            j for j, f in enumerate(features) if f.kind == "number" and f.columns[0] in numbers
-        ]
-        blocks = design.blocks(bounded_sample(design.train, len(plain)))
-        weights = [np.ones(b.n_rows) if b.weights is None else b.weights for b in blocks]
-        block = take_rows(blocks, [np.flatnonzero(each) for each in weights])
+    def of(cls, sample: Sample, fit: Fit) -> NumberSample:
+        design, features = fit.design, fit.design.encoder.features
+        plain = plain_numbers(design.encoder)
+        rows = sample.for_columns(len(plain))
+        block = fitted_block(rows, design.outcome, design.encoder, design.class_weights)
         scores = fit.predictor.scores(block)
         derivatives = _derivatives(fit.result.loss, np.asarray(block.target), scores)
-        slopes, curvatures = derivatives * np.concatenate([each[each > 0] for each in weights])
+        slopes, curvatures = derivatives * (1.0 if block.weights is None else block.weights)
         values = np.empty((block.n_rows, 0)) if block.numbers is None else block.numbers[:, plain]
         names = [features[j].columns[0] for j in plain]
         return cls(names, values.astype(np.float64), slopes, curvatures)
+
+
+def plain_numbers(encoder: Encoder) -> list[int]:
+    """The features that are a number column, or its logarithm."""
+    numbers = {column.name for column in encoder.columns if column.kind is Kind.NUMBER}
+    return [
+        j for j, f in enumerate(encoder.features) if f.kind == "number" and f.columns[0] in numbers
+    ]
 
 
 def _derivatives(loss: Loss, target: Floats, scores: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""What may be wrong with a fit, in plain words, each with the option that would help."""
+"""All the findings of a fit."""
 
 from __future__ import annotations
 
@@ -8,14 +8,22 @@ import numpy as np
 
 from downslope.errors import ConvergenceWarning
 from downslope.objective.loss import Floats
+from downslope.tables import Encoder
 from downslope.tables.names import listed
-from downslope.training.dataset import Dataset, class_shares
+from downslope.training.dataset import Dataset
+from downslope.training.findings.influence import find_influential
+from downslope.training.findings.leaks import MOST_TERMS, find_leak, leak_finding, suspects
+from downslope.training.findings.shapes import (
+    NumberSample,
+    find_collinear,
+    find_curves,
+    plain_numbers,
+)
 from downslope.training.fitting import Fit
-from downslope.training.influence import find_influential
-from downslope.training.leaks import MOST_TERMS, leak_finding
 from downslope.training.record import Finding, Training
+from downslope.training.samples import Sample
 from downslope.training.scores import Metric, Scores
-from downslope.training.shapes import NumberSample, find_collinear, find_curves
+from downslope.training.splits.parts import Part
 
 _FEWEST_ROWS = 30
 # Held-out rows must lose this share of the baseline's loss, and this many standard errors.
@@ -24,23 +32,28 @@ OVERFITTING_GAP, OVERFITTING_ERRORS = 0.1, 4
 RARE_CLASS = 0.2
 
 
-def diagnose(
-    dataset: Dataset, fit: Fit, training: Training, leak: Finding | None
-) -> tuple[Finding, ...]:
-    train = training.train
-    leak = leak or _deciding_sum(fit, train)
+def sample_to_diagnose(dataset: Dataset, encoder: Encoder, train: Part) -> Sample:
+    """One sample of the training rows that is large enough for every finding."""
+    names = [column.name for column in (*encoder.columns, *dataset.outcome.columns)]
+    n_columns = len(plain_numbers(encoder)) or len(suspects(encoder))
+    return Sample.of(dataset.table, names, train, n_columns)
+
+
+def diagnose(fit: Fit, training: Training, sample: Sample) -> tuple[Finding, ...]:
+    train, outcome = training.train, fit.design.outcome
+    leak = find_leak(sample, outcome, fit.design.encoder) or _deciding_sum(fit, train)
     found = [leak, *_from_solver(fit), _overfitting(fit, training)]
     if not _is_exact(train):
         found.append(find_influential(fit))
-    if dataset.informative_rows(fit.design.train) >= _FEWEST_ROWS:
-        sample = NumberSample.of(fit)
+    if outcome.informative_rows(fit.design.train.by_kind) >= _FEWEST_ROWS:
+        numbers = NumberSample.of(sample, fit)
         # What an exact fit leaves is rounding, which has patterns of its own.
         if leak is None and fit.result.converged and not _is_exact(train):
-            found.append(find_curves(sample))
+            found.append(find_curves(numbers))
         if not fit.penalty.choice.alpha:
-            found.append(find_collinear(sample, _columns(fit, fit.result.dependent)))
-    if dataset.outcome.classes and fit.design.class_weights is None:
-        found.append(_imbalance(dataset.outcome.classes, class_shares(fit.design)))
+            found.append(find_collinear(numbers, _columns(fit, fit.result.dependent)))
+    if outcome.classes and not fit.design.balances_classes:
+        found.append(_imbalance(outcome.classes, fit.design.class_shares))
     return tuple(finding for finding in found if finding)
 
 
