@@ -23,7 +23,8 @@ def labelled_rows(
     model: LinearModel, design: Any, y: Any, weights: Any, offset: Any, *, trains: bool
 ) -> tuple[Rows, Loss]:
     """`design` is `Partitioned`. Rows that do not `train` have only known classes."""
-    checker, classifies = portable(model), is_classifier(model)
+    checker: LinearModel = portable(model)
+    classifies = is_classifier(model)
 
     def prepare(block: Block, y: Any, sample_weight: Any, offset: Any) -> tuple[Block, Any]:
         block = with_weights(block, sample_weight, offset, may_be_zero=True)

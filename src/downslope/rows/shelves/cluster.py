@@ -9,6 +9,7 @@ from __future__ import annotations
 import pickle
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import reduce
@@ -178,7 +179,7 @@ class Cluster(Site):
 
             fast_tasks.add(visit)
 
-        def version() -> str | None:
+        def version() -> Any:
             from importlib import import_module, util
 
             return util.find_spec("downslope") and import_module("downslope").__version__
@@ -204,9 +205,12 @@ def _naming_losses() -> Iterator[None]:
     try:
         yield
     except KilledWorker:
-        raise MemoryError(
-            "Several workers died on the same shard, probably for lack of memory."
+        raise ConnectionError(
+            "Several Dask workers died on the same file or partition, probably for lack of "
+            "memory. Lower --memory, or use smaller partitions."
         ) from None
+    except CancelledError as error:
+        raise ConnectionError(f"The Dask cluster dropped the work. {error}") from None
 
 
 def _opened(argument: Any) -> Any:

@@ -79,7 +79,8 @@ class Shelf(Generic[Item]):
         most_runs: int = _MOST_RUNS,
     ) -> Outcome:
         """The runs' summaries merged in order. From a cluster, only one a source travels."""
-        return reduce(merge, self._site.runs(self._plan, summarise, most_runs, merge))
+        summaries: Iterator[Outcome] = self._site.runs(self._plan, summarise, most_runs, merge)
+        return reduce(merge, summaries)
 
     def keep(self) -> Shelf[Item]:
         """Work the items out now, and hold them. Arrays that are already held are shared."""
