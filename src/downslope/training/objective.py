@@ -52,7 +52,12 @@ class Objective:
 
     def solve(self, alpha: float, watch: Watch = UNWATCHED) -> Result:
         polish = not (alpha or self._declined())
-        return solve(self.problem(alpha), self._options.descent, polish=polish, watch=watch)
+        problem, descent = self.problem(alpha), self._options.descent
+        if self._reported and (path := self._options.computing.checkpoint_path):
+            from downslope.training.checkpoint import solve_resumably
+
+            return solve_resumably(problem, descent, path, alpha, polish=polish, watch=watch)
+        return solve(problem, descent, polish=polish, watch=watch)
 
     def covariance(self, alpha: float, result: Result, *, robust: bool) -> Covariance | Withheld:
         if alpha and self._reported:

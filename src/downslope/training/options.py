@@ -13,6 +13,7 @@ from dataclasses import dataclass, fields, replace
 from difflib import get_close_matches
 from numbers import Integral, Real
 from os import PathLike
+from pathlib import Path
 from typing import Any, TypeVar, get_type_hints
 
 from downslope.errors import OptionError
@@ -236,6 +237,10 @@ class Computing:
     def __post_init__(self) -> None:
         if not isinstance(self.checkpoint, str | PathLike | None) or self.checkpoint == "":
             raise OptionError(f"--checkpoint is the name of a file, not {self.checkpoint!r}.")
+
+    @property
+    def checkpoint_path(self) -> Path | None:
+        return None if self.checkpoint is None else Path(self.checkpoint)
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from downslope.tables.names import counted
 from downslope.training.dataset import Dataset
 from downslope.training.estimates_table import describe_errors
 from downslope.training.evaluation import cross_validate, evaluate_in, learning_curve
+from downslope.training.files import check_destination
 from downslope.training.findings.diagnose import diagnose, sample_to_diagnose
 from downslope.training.fitting import Fit, fit
 from downslope.training.judging import Asked
@@ -52,8 +53,16 @@ def run_training(
     _check_solver(options, named_loss(options.goal.named_loss or "squared", options.goal.shape))
     _check_place(source, options)
     inputs = input_paths(source, options)
+    if checkpoint := options.computing.checkpoint_path:
+        from downslope.training.checkpoint import check_checkpoint
+
+        check_destination(checkpoint, inputs)
+        check_checkpoint(checkpoint)
     with opened(options.placement, source) as place:
-        return _run(place, source, inputs, options, callback)
+        found = _run(place, source, inputs, options, callback)
+    if checkpoint:
+        checkpoint.unlink(missing_ok=True)
+    return found
 
 
 def _run(
