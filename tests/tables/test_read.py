@@ -96,12 +96,16 @@ def test_expected_columns_are_read_as_they_were_learned(read):
     assert list(read_table({"x": [1]}, optional=columns).columns) == ["x"]
 
 
-def test_empty_rows_keep_predictions_in_line_or_are_noted(read):
-    narrow = read("a,b\n1,2\n,\n\n3,4\n,\n", read("a,b\n1,2\n").columns.values())
-    assert cells(narrow, "a") == [1, None, 3]
-    wide = read("a,b,c,d\n1,2,3,4\n,,,\n1,2,3,4\n", narrow.columns.values())
-    assert wide.n_rows == 2
-    assert "Skipped 1 empty row" in narrow.notes[0] == wide.notes[0]
+@pytest.mark.parametrize("width", [2, 4, 600])
+def test_empty_rows_keep_predictions_in_line(read, width):
+    header, row = (",".join(f"{cell}{j}" for j in range(width)) for cell in "x1")
+    empty = "," * (width - 1)
+    text = "\n".join([header, empty, row, empty, "", row, empty, ""])
+    learned = read(text)
+    assert cells(learned, "x0") == [10, 10]
+    table = read(text, learned.columns.values())
+    assert cells(table, "x0") == [None, 10, None, 10]
+    assert "Skipped 1 empty row" in table.notes[0]
 
 
 def test_files_with_no_header_are_matched_by_place(read):

@@ -126,7 +126,8 @@ class Gatherer:
             return Piece(cells, Kind.SPARSE)
         if request.wants_text(name) or (survey.is_categorical and name not in self.known):
             return Piece(cells)
-        return interpret(without_values(cells, self.missing(name)), self.options)
+        are_numbers = name in self.known and self.known[name].kind is Kind.NUMBER
+        return interpret(without_values(cells, self.missing(name)), self.options, are_numbers)
 
     def _report(self, n_rows: int, span: tuple[float, float], share: float) -> None:
         self._n_rows_read += n_rows

@@ -88,18 +88,8 @@ def _settled_table(
         columns = {name: replace(c, table_width=width) for name, c in columns.items()}
     recipes = {column.name: recipe for column, recipe in settled if recipe}
     chunks = pieces.drain().map(_draft, blanks).map(partial(_finished, recipes)).keep()
-    chunks.__class__ = _Sliceable
     notes = tuple(note for found in gathered for note in found.notes)
     return Table(source, columns, chunks, tuple(bounds), notes)
-
-
-class _Sliceable(Shelf[Chunk]):
-    """For callers that still take the chunks for a list."""
-
-    def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, slice):
-            return self.only(range(len(self))[index])
-        return super().__getitem__(index)
 
 
 def _merged_surveys(gathered: list[Gathered]) -> dict[str, Survey]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any
@@ -193,7 +193,3 @@ class Table:
 
         tally = ask(self.chunks, Question(tallied, LabelTally.merge, are_too_many))
         return None if are_too_many(tally) else tuple(in_natural_order(tally.totals()))
-
-    def drain(self) -> Iterator[Chunk]:
-        """Visit the chunks for the last time, freeing each, so rows are never held twice."""
-        return iter(self.chunks.drain())

@@ -47,7 +47,7 @@ def learn_encoder(
     """
     options = options or FeatureOptions()
     choice = choose(table, options, exclude)
-    training = TrainingRows(table, table.chunks.map(rows) if callable(rows) else rows)
+    training = TrainingRows(table, rows)
     learners = [_Learner(table.columns[name], training, choice) for name in choice.used]
     inquiries = (learner.factors() for learner in learners)
     found = inquire(training.shelf, inquiries, min(table.n_rows, SAMPLE_ROWS))

@@ -135,7 +135,7 @@ class TrainingRows:
         ordered = ordered[: ordered.searchsorted(np.nan)]
         is_last = np.ones(len(ordered), bool)
         np.not_equal(ordered[:-1], ordered[1:], out=is_last[:-1])
-        return Distribution(ordered[is_last], np.flatnonzero(is_last) + 1.0)
+        return Distribution(ordered[is_last], np.flatnonzero(is_last).astype(np.float64) + 1)
 
     def levels(self, name: str) -> Inquiry[tuple[dict[str, float], float, int]]:
         """The rows with each label, the rows with none, and how many spellings were merged."""

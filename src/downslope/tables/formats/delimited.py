@@ -1,24 +1,23 @@
 """CSV, TSV and space-aligned text.
 
 Python's `csv` module reads small files, and says what any text means. DuckDB reads the blocks of
-a large file several times faster, and hands back any block that is in the least irregular.
+a large file several times faster, or NumPy those of a wide one, and they hand back any block that
+is in the least irregular.
 """
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from itertools import chain
 
 from downslope.errors import DataError
-from downslope.rows.threads import count_threads
 from downslope.tables.formats import duck
 from downslope.tables.formats.dialect import Dialect, find_dialect
 from downslope.tables.formats.fast_csv import plan_fast_parser
 from downslope.tables.formats.layout import Row, find_layout, note_empty_rows, without_footer
 from downslope.tables.formats.parts import Part, Request
+from downslope.tables.formats.streams import count_lines
 from downslope.tables.labels import Labels
 from downslope.tables.names import counted
 
@@ -26,20 +25,22 @@ SMALL_BYTES = 2**20
 """Below this, importing DuckDB costs more time than it saves."""
 
 _HEAD_BYTES = 2**17
-_WIDE_LINE_BYTES = 2**14
+_HEAD_LINES = 5
+_WIDE_COLUMNS, _WIDE_ROWS = 500, 2048
 _MOST_BYTES = 2**26
 
 
 def read_delimited(blocks: Iterator[bytes], request: Request) -> Iterator[Part]:
     blocks = _whole_records(blocks)
-    first = next(blocks, b"")
+    first = next(_joined(blocks, _HEAD_LINES), b"")
     reader = _Reader(_head(first).decode(), request)
     yield Part(0, dict.fromkeys(reader.names))
-    body = first.split(b"\n", reader.line - 1)[-1]
-    if len(first) < SMALL_BYTES or reader.dialect.starts or len(reader.names) == 1:
-        parts: Iterator[Part] = map(reader.parse, chain([body], blocks))
+    is_small, width = len(first) < SMALL_BYTES, len(reader.names)
+    body = chain([first.split(b"\n", reader.line - 1)[-1]], blocks)
+    if reader.dialect.starts or width == 1 or (is_small and width <= _WIDE_COLUMNS):
+        parts: Iterator[Part] = map(reader.parse, body)
     else:
-        parts = reader.parse_in_parallel(chain([body], blocks))
+        parts = reader.parse_wide(body) if width > _WIDE_COLUMNS else reader.parse_in_parallel(body)
     last = next(parts)
     for part in filter(lambda part: part.n_rows, parts):
         yield last
@@ -51,7 +52,7 @@ def read_delimited(blocks: Iterator[bytes], request: Request) -> Iterator[Part]:
 def _head(text: bytes) -> bytes:
     """Whole lines from the start: enough bytes for narrow rows, and enough rows of wide ones."""
     end = 0
-    for _ in range(5):
+    for _ in range(_HEAD_LINES):
         end = text.find(b"\n", end) + 1 or len(text)
     return text[: text.find(b"\n", max(end - 1, _HEAD_BYTES)) + 1 or len(text)]
 
@@ -69,15 +70,28 @@ def _whole_records(blocks: Iterator[bytes]) -> Iterator[bytes]:
             end = start
         if quotes % 2:
             end = len(text)  # a stray quote, as in 5'11"
-        # Every block costs some time for each column, so wide rows go in big ones.
-        is_wide = min(len(text), 2**20) > _WIDE_LINE_BYTES * text.count(b"\n", 0, 2**20)
-        if len(text) < (_MOST_BYTES if is_wide else SMALL_BYTES):
+        if len(text) < SMALL_BYTES:
             end = 0
         if end:
             yield text[:end]
         rest = text[end:]
     if rest:
         yield rest
+
+
+def _joined(blocks: Iterator[bytes], least_lines: int) -> Iterator[bytes]:
+    """Blocks of at least so many lines, unless those are very long."""
+    held: list[bytes] = []
+    n_lines = 0
+    for block in blocks:
+        held.append(block)
+        n_lines += count_lines(block)
+        if n_lines >= least_lines or sum(map(len, held)) >= _MOST_BYTES:
+            block, held, n_lines = b"".join(held), [], 0
+            yield block
+    if held:
+        block, held = b"".join(held), []
+        yield block
 
 
 class _Reader:
@@ -152,24 +166,23 @@ class _Reader:
                 "left out are taken as missing."
             )
 
-    def parse_in_parallel(self, blocks: Iterator[bytes]) -> Iterator[Part]:
-        n_workers = min(8, count_threads(None))
+    def parse_wide(self, blocks: Iterator[bytes]) -> Iterator[Part]:
         fast = plan_fast_parser(self.dialect, self.names, self.header, self.sample, self.request)
-        pending: deque[tuple[bytes, Future[Part | None]]] = deque()
+        # Every part costs some time for each column, so it is given many rows.
+        for block in _joined(blocks, _WIDE_ROWS):
+            yield self._checked(block, fast.parse(None, block))
 
-        def oldest() -> Part:
-            nonlocal fast
-            block, future = pending.popleft()
-            if (part := future.result()) is None:
-                return self.parse(block)
-            self.line += block.count(b"\n")
-            fast = fast.taught_by(part, base)
-            return self._marked(part.packed())
+    def parse_in_parallel(self, blocks: Iterator[bytes]) -> Iterator[Part]:
+        fast = plan_fast_parser(self.dialect, self.names, self.header, self.sample, self.request)
+        jobs = ((fast.parse, block) for block in blocks)  # each takes the parser as it is by then
+        with duck.connect(self.request.source, 1) as connection:
+            for block, part in duck.in_turn(jobs, connection):
+                fast = fast.taught_by(part, connection) if part else fast
+                yield self._checked(block, part)
 
-        with duck.connect(self.request.source, 1) as base, ThreadPoolExecutor(n_workers) as pool:
-            for block in blocks:
-                pending.append((block, pool.submit(fast.parse, base.cursor(), block)))
-                if len(pending) > n_workers:
-                    yield oldest()
-            while pending:
-                yield oldest()
+    def _checked(self, block: bytes, part: Part | None) -> Part:
+        """What the fast parser made of a block or, if it declined, what the careful one does."""
+        if part is None:
+            return self.parse(block)
+        self.line += count_lines(block)
+        return self._marked(part)

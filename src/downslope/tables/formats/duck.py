@@ -4,22 +4,28 @@ from __future__ import annotations
 
 import glob
 import re
-import tempfile
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from downslope.errors import DataError
+from downslope.rows.threads import count_threads
+from downslope.tables.formats.copies import copied
 from downslope.tables.formats.parts import Dates, Part, Request
 from downslope.tables.labels import MISSING, Labels
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Connection
 
+Outcome = TypeVar("Outcome")
+
+_MOST_WORKERS = 8
 _NUMBER_TYPE = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\([\d, ]+\)")
 _DATE_TYPE = re.compile(r"DATE|TIMESTAMP[A-Z_ ]*")
 _type_numbers = count()
@@ -35,6 +41,7 @@ def connect(source: str, threads: int | None = None) -> Iterator[Connection]:
         "autoload_known_extensions": False,
         "python_enable_replacements": False,
         "temp_directory": "",
+        "enable_external_file_cache": False,
     }
     with duckdb.connect(config=config | ({"threads": threads} if threads else {})) as connection:
         connection.execute("SET enable_progress_bar = false")
@@ -57,12 +64,34 @@ def path_literal(path: Path) -> str:
 
 
 @contextmanager
-def as_file(content: bytes) -> Iterator[str]:
+def as_file(content: bytes, source: str) -> Iterator[str]:
     """The SQL for a temporary file with this content. DuckDB reads text from files only."""
-    with tempfile.TemporaryDirectory(prefix="downslope-") as folder:
-        path = Path(folder, "rows")
-        path.write_bytes(content)
+    with copied([content], source, is_small=True) as path:
         yield path_literal(path)
+
+
+def in_turn(
+    jobs: Iterable[tuple[Callable[[Connection, bytes], Outcome], bytes]], connection: Connection
+) -> Iterator[tuple[bytes, Outcome]]:
+    """Each job's block with the outcome of the work on it, in order. A few run at once."""
+    n_workers = min(_MOST_WORKERS, count_threads(None))
+    pending: deque[tuple[bytes, Future[Outcome]]] = deque()
+
+    def run(work: Callable[..., Outcome], cursor: Connection, block: bytes) -> Outcome:
+        with cursor:
+            return work(cursor, block)
+
+    def oldest() -> tuple[bytes, Outcome]:
+        block, future = pending.popleft()
+        return block, future.result()
+
+    with ThreadPoolExecutor(n_workers) as pool:
+        for work, block in jobs:
+            pending.append((block, pool.submit(run, work, connection.cursor(), block)))
+            if len(pending) > n_workers + 1:
+                yield oldest()
+        while pending:
+            yield oldest()
 
 
 def describe(connection: Connection, relation: str) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Parse a regular block of delimited text with DuckDB, or decline it."""
+"""Parse a regular block of delimited text quickly, or decline it."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ from downslope.tables.formats import duck
 from downslope.tables.formats.dialect import Dialect
 from downslope.tables.formats.layout import Row
 from downslope.tables.formats.parts import Part, Request, filled_rows
+from downslope.tables.formats.streams import count_lines
+from downslope.tables.formats.wide_csv import wide_columns
 from downslope.tables.labels import Labels
 from downslope.tables.meaning.missing import COUNTRY_CODE
 
@@ -33,21 +35,23 @@ class FastParser:
     types: list[str | duck.Vocabulary]
     decimal: str
     nulls: list[str]
+    has_nulls: bool
     request: Request
 
-    def parse(self, connection: Connection, block: bytes) -> Part | None:
-        """The block's rows, or None if it needs the careful parser."""
+    def parse(self, connection: Connection | None, block: bytes) -> Part | None:
+        """The block's rows, or None if it needs the careful parser. Wide rows need no DuckDB."""
         if self.separator == " ":
             block = b"\n".join(b" ".join(line.split()) for line in block.split(b"\n"))
         elif b'"' in block and f'{self.separator} "'.encode() in block:
             return None
-        with connection, duck.as_file(block) as path:
-            part = self._fetch(connection, path)
+        if not block or block.isspace():
+            return None
+        part = self._fetch(connection, block) if connection else self._load(block)
         if part is None or self._repeats_header(part) or not filled_rows(part).all():
             return None
         numbers = (cells for cells in part.columns.values() if isinstance(cells, np.ndarray))
         proved = any((np.floor(cells) < cells).any() for cells in numbers)
-        return replace(part, decimal=self.decimal if proved else None)
+        return replace(part, decimal=self.decimal if proved else None).packed()
 
     def taught_by(self, part: Part, connection: Connection) -> FastParser:
         """A parser that knows the labels of each column in which few more are to be expected."""
@@ -66,29 +70,43 @@ class FastParser:
                 types[j] = duck.Vocabulary(connection, values) if settled else _TEXT
         return replace(self, types=types)
 
-    def _fetch(self, connection: Connection, path: str) -> Part | None:
+    def _load(self, block: bytes) -> Part | None:
+        is_number = [sql_type == _NUMBER for sql_type in self.types]
+        columns = wide_columns(block, self.separator, is_number, self.decimal, set(self.nulls))
+        if columns is None:
+            return None
+        part = Part(len(columns[0]), dict(zip(self.names, columns, strict=True)))
+        # NumPy lets a quote that is never closed swallow the lines after it.
+        return part if b'"' not in block or part.n_rows == count_lines(block) else None
+
+    def _fetch(self, connection: Connection, block: bytes) -> Part | None:
         import duckdb
 
         types = list(self.types)
-        for attempt in range(4):
-            try:
-                relation = self._relation(path, types)
-                return duck.fetch_part(connection, relation, self.names, types, self.request)
-            except duckdb.InvalidInputException:
-                break
-            except duckdb.ConversionException as error:  # a new label, or a cell such as "$5"
-                culprit = re.search(r'converting column "c(\d+)"', str(error))
-                for j in [int(culprit[1])] if culprit and attempt < 2 else range(len(types)):
-                    types[j] = _TEXT
+        # Each spelling of "missing" slows every cell, so they are tried only once they are needed.
+        nulls = self.nulls if self.has_nulls else [""]
+        with duck.as_file(block, self.request.source) as path:
+            for attempt in range(5):
+                try:
+                    relation = self._relation(path, types, nulls)
+                    return duck.fetch_part(connection, relation, self.names, types, self.request)
+                except duckdb.InvalidInputException:
+                    break
+                except duckdb.ConversionException as error:  # a new label, or a cell such as "$5"
+                    culprit = re.search(r'converting column "c(\d+)"', str(error))
+                    suspects = [int(culprit[1])] if culprit and attempt < 3 else range(len(types))
+                    for j in suspects if nulls is self.nulls else ():
+                        types[j] = _TEXT
+                    nulls = self.nulls
         return None
 
-    def _relation(self, path: str, types: list[str | duck.Vocabulary]) -> str:
+    def _relation(self, path: str, types: list[str | duck.Vocabulary], nulls: list[str]) -> str:
         columns = ", ".join(f"'c{j}': '{sql_type}'" for j, sql_type in enumerate(types))
         return (
             f"read_csv({path}, auto_detect = false, header = false, hive_partitioning = false, "
             f"columns = {{{columns}}}, delim = {duck.literal(self.separator)}, quote = '\"', "
             f"escape = '\"', new_line = '\\n', decimal_separator = '{self.decimal}', "
-            f"nullstr = {self.nulls}, max_line_size = {_LINE_BYTES}, "
+            f"nullstr = {nulls}, max_line_size = {_LINE_BYTES}, "
             f"buffer_size = {2 * _LINE_BYTES})"
         )
 
@@ -105,7 +123,9 @@ def plan_fast_parser(
     dialect: Dialect, names: list[str], header: Row | None, sample: list[Row], request: Request
 ) -> FastParser:
     """Choose each column's type from a sample of rows."""
-    columns = [{row[j].strip() for row in sample}.difference(_NULLS) for j in range(len(names))]
+    columns = [{row[j].strip() for row in sample} for j in range(len(names))]
+    has_nulls = not all(cells.isdisjoint(_NULLS[1:]) for cells in columns)
+    columns = [cells.difference(_NULLS) for cells in columns]
     decimal = request.options.decimal or _proved_decimal(columns)
     # Among semicolons 1.234 proves no decimal point. With a comma as the mark, DuckDB rejects it.
     unproved = decimal is None and dialect.separator == ";"
@@ -121,7 +141,7 @@ def plan_fast_parser(
     nulls = [null for null in _NULLS if null != "NA" or not na_may_be_label]
     if mark == dialect.separator:  # DuckDB takes no comma for both
         types, mark = [_TEXT] * len(names), "."
-    return FastParser(dialect.separator, names, header, types, mark, nulls, request)
+    return FastParser(dialect.separator, names, header, types, mark, nulls, has_nulls, request)
 
 
 def _proved_decimal(columns: list[set[str]]) -> str | None:

@@ -1,8 +1,6 @@
 """Tell a file's format from its content, and hand it to the reader for that format."""
 
-import re
 import sys
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import chain
@@ -10,9 +8,10 @@ from pathlib import Path
 
 from downslope.errors import DataError
 from downslope.tables.formats import streams
+from downslope.tables.formats.copies import copied
 from downslope.tables.formats.delimited import read_delimited
 from downslope.tables.formats.excel import read_excel
-from downslope.tables.formats.json_rows import read_json
+from downslope.tables.formats.json_rows import looks_like_json, read_json
 from downslope.tables.formats.libsvm import looks_like_libsvm, read_libsvm
 from downslope.tables.formats.parquet import read_parquet
 from downslope.tables.formats.parts import Part, Parts, Request
@@ -20,8 +19,6 @@ from downslope.tables.formats.parts import Part, Parts, Request
 STANDARD_INPUT = "-"
 
 _BINARY_STARTS = (b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_COMMENT = rb"(?:#|//|```)[^\r\n]*+"
-_JSON_START = re.compile(rb'(?P<comments>\s*%b)*+\s*(?P<list>\[\s*)?\{\s*["}]' % _COMMENT)
 
 
 def read_file(path: Path, request: Request, may_be_packed: bool = True) -> Parts:
@@ -59,10 +56,7 @@ def _read_copy(
     blocks: Iterable[bytes], request: Request, may_be_packed: bool = True
 ) -> Iterator[Part]:
     """Most formats need to seek, which a pipe or a packed file cannot."""
-    with tempfile.TemporaryDirectory(prefix="downslope-") as folder:
-        copy = Path(folder, "table")
-        with copy.open("wb") as file:
-            file.writelines(blocks)
+    with copied(blocks, request.source) as copy:
         yield from read_file(copy, request, may_be_packed)
 
 
@@ -72,11 +66,8 @@ def _read_text(blocks: Iterator[bytes], request: Request) -> Iterator[Part]:
     blocks = chain([first], blocks)
     lines = streams.line_blocks(blocks, request)
     if request.options.separator is None:
-        if json := _JSON_START.match(first):
-            pieces: Iterable[bytes] = [b"".join(blocks)] if json["list"] else lines
-            if json["comments"]:
-                pieces = (re.sub(b"(?m)^" + _COMMENT, b"", piece) for piece in pieces)
-            return read_json(pieces, bool(json["list"]), request)
+        if looks_like_json(first):
+            return read_json(blocks, request)
         if looks_like_libsvm(first):
             return read_libsvm(lines, request)
     return read_delimited(lines, request)

@@ -1,48 +1,99 @@
 """JSON Lines, and JSON files that hold one list of objects."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Collection, Iterable, Iterator
+from functools import partial
+from itertools import chain
+from typing import TYPE_CHECKING
 
 from downslope.errors import DataError
-from downslope.tables.formats import duck
+from downslope.tables.formats import duck, streams
+from downslope.tables.formats.copies import copied
 from downslope.tables.formats.parts import Part, Request
 from downslope.tables.limits import MAX_LINE_BYTES
 from downslope.tables.names import listed
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection as Connection
 
 # Look at every row, and keep every key a column however rare it is.
 _SURVEY = (
     "sample_size = -1, maximum_depth = 2, map_inference_threshold = -1, "
     "field_appearance_threshold = 0"
 )
+_SETTINGS = f"hive_partitioning = false, maximum_object_size = {MAX_LINE_BYTES}"
 _NESTED = r"STRUCT|MAP|\[\]"
+_COMMENT = rb"(?:#|//|```)[^\r\n]*+"
+_START = re.compile(rb'(?P<comments>\s*%b)*+\s*(?P<list>\[\s*)?\{\s*["}]' % _COMMENT)
+_WHOLE_LINE = re.compile(rb"[^\r\n]*\}[ \t]*[\r\n]")
 
 
-def read_json(blocks: Iterable[bytes], is_list: bool, request: Request) -> Iterator[Part]:
+def looks_like_json(head: bytes) -> bool:
+    return _START.match(head) is not None
+
+
+def read_json(blocks: Iterator[bytes], request: Request) -> Iterator[Part]:
+    first = next(blocks)
+    start = _START.match(first)
+    assert start is not None
+    blocks = chain([first], blocks)
+    is_by_line = not start["list"] and _WHOLE_LINE.match(first, start.end() - 1)
+    if is_by_line or start["comments"]:
+        blocks = streams.line_blocks(blocks, request)
+    if start["comments"]:
+        blocks = (re.sub(b"(?m)^" + _COMMENT, b"", block) for block in blocks)
     nested: dict[str, None] = {}
-    with duck.connect(request.source) as connection:
-        for block in blocks:
-            if block.isspace():
-                continue
-            with duck.as_file(block) as path:
-                call = (
-                    f"read_json({path}, format = '{'array' if is_list else 'unstructured'}', "
-                    f"records = true, hive_partitioning = false, "
-                    f"maximum_object_size = {MAX_LINE_BYTES}"
-                )
-                found = duck.describe(connection, f"{call}, {_SURVEY})")
-                _check_keys(found, block, request.source)
-                nested |= {key: None for key, kind in found.items() if re.search(_NESTED, kind)}
-                # DuckDB would guess the order of day and month, so all but numbers stay text.
-                types = [t if duck.is_number_type(t) else "VARCHAR" for t in found.values()]
-                columns = ", ".join(map("{}: '{}'".format, map(duck.literal, found), types))
-                relation = f"{call}, columns = {{{columns}}})"
-                names = request.column_names(list(found))
-                yield duck.fetch_part(connection, relation, names, types, request)
+    with duck.connect(request.source, 1) as connection:
+        if not is_by_line:
+            blocks = _whole_objects(blocks, bool(start["list"]), connection, request)
+        jobs = ((partial(_parse, request), block) for block in blocks if not block.isspace())
+        for _, (part, keys) in duck.in_turn(jobs, connection):
+            nested |= dict.fromkeys(keys)
+            yield part
     if nested:
         request.notes.append(
             f"The lists or objects in {listed(list(nested))} are read as text. To use the values "
             "in them, give each its own key in the row."
         )
+
+
+def _whole_objects(
+    blocks: Iterable[bytes], is_list: bool, connection: Connection, request: Request
+) -> Iterator[bytes]:
+    """Blocks that end between objects, from text in which a line's end does not show where."""
+    with copied(blocks, request.source) as path, connection.cursor() as cursor:
+        form = "array" if is_list else "unstructured"
+        file, size = duck.path_literal(path), path.stat().st_size
+        cursor.execute(
+            f"SELECT json FROM read_json_objects({file}, format = '{form}', {_SETTINGS})"
+        )
+        block, n_bytes = bytearray(), 0
+        while objects := cursor.fetchmany(64):
+            block += "".join(f"{text}\n" for (text,) in objects).encode()
+            if len(block) >= streams.BLOCK_BYTES:
+                n_bytes += len(block)
+                request.progress.share = n_bytes / size
+                yield bytes(block)
+                block.clear()
+        yield bytes(block + b"\n")
+
+
+def _parse(request: Request, connection: Connection, block: bytes) -> tuple[Part, list[str]]:
+    """A block's rows, and the keys whose values are nested."""
+    with duck.as_file(block, request.source) as path:
+        call = f"read_json({path}, format = 'unstructured', records = true, {_SETTINGS}"
+        found = duck.describe(connection, f"{call}, {_SURVEY})")
+        _check_keys(found, block, request.source)
+        # DuckDB would guess the order of day and month, so all but numbers stay text.
+        types = [t if duck.is_number_type(t) else "VARCHAR" for t in found.values()]
+        columns = ", ".join(map("{}: '{}'".format, map(duck.literal, found), types))
+        names = request.column_names(list(found))
+        part = duck.fetch_part(
+            connection, f"{call}, columns = {{{columns}}})", names, types, request
+        )
+    return part.packed(), [key for key, kind in found.items() if re.search(_NESTED, kind)]
 
 
 def _check_keys(keys: Collection[str], block: bytes, source: str) -> None:

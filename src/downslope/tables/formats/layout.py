@@ -102,7 +102,8 @@ class _Page:
             return first, False
 
         def known(i: int) -> int:
-            return sum(name_key(cell) in request.known_names for cell in set(top[i]) if cell)
+            cells = filter(None, set(top[i])) if request.known_names else ()
+            return sum(name_key(cell) in request.known_names for cell in cells)
 
         def merit(i: int) -> tuple[int, bool, int, bool, bool]:
             row = top[i]
@@ -213,7 +214,8 @@ def _footer_label(part: Part, row: int) -> str | None:
     cells, label = texts[0]
     if len(texts) == 1 < len(part.columns) and _FOOTNOTE.fullmatch(label):
         return label
-    words = [(cells, text) for cells, text in texts if not kinds_of([text])[0]][:2]
+    kinds = kinds_of([text for _, text in texts])
+    words = [pair for pair, kind in zip(texts, kinds, strict=True) if not kind]
     if len(words) != 1 or not _TOTAL.fullmatch(words[0][1]):
         return None
     cells, label = words[0]

@@ -47,9 +47,9 @@ class Request:
     def keeps_empty_rows(self, n_columns: int) -> bool:
         """Whether a row with nothing in it, above other rows, is one whose cells are all missing.
 
-        In a narrow table it may well be, and its prediction keeps the later ones in line.
+        In one column it may well be. Under a model, its prediction keeps the later ones in line.
         """
-        return n_columns <= (3 if self.for_model else 1)
+        return self.for_model or n_columns == 1
 
     def wants_text(self, name: str) -> bool:
         return bool(self.text_names) and name_key(name) in self.text_names

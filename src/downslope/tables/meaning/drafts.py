@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -76,15 +75,17 @@ class Survey:
         has_odd_cells: Whether some text is perhaps neither a value nor missing.
         has_text: Whether some text that is no value is more than blanks.
         is_categorical: Whether its format marks it as categories.
+        is_abbreviated: Whether some numbers are written like 1.2k.
         proved: The conventions that it proves, each with the file in which it does.
         units: Each unit, with the file and row at which the first piece in that unit starts.
     """
 
-    kinds: Counter[Kind] = field(default_factory=Counter)
+    kinds: dict[Kind, int] = field(default_factory=dict)
     extent: Extent | None = field(default_factory=Extent)
     has_odd_cells: bool = False
     has_text: bool = False
     is_categorical: bool = False
+    is_abbreviated: bool = False
     proved: set[tuple[str, str]] = field(default_factory=set)
     units: dict[str, tuple[str, int]] = field(default_factory=dict)
 
@@ -94,8 +95,9 @@ class Survey:
 
     def add(self, piece: Piece, source: str, first_row: int) -> None:
         if piece.kind:
-            self.kinds[piece.kind] += 1
+            self.kinds[piece.kind] = self.kinds.get(piece.kind, 0) + 1
             self.units.setdefault(piece.unit, (source, first_row))
+        self.is_abbreviated |= piece.is_abbreviated
         if piece.convention:
             self.proved.add((source, piece.convention))
         if isinstance(piece.cells, Labels):
@@ -106,11 +108,12 @@ class Survey:
             self.extent = self.extent.merged(Extent.of(piece.cells))
 
     def merge(self, later: Survey) -> None:
-        self.kinds.update(later.kinds)
+        self.kinds |= {kind: self.kinds.get(kind, 0) + n for kind, n in later.kinds.items()}
         self.extent = self.extent and later.extent and self.extent.merged(later.extent)
         self.has_odd_cells |= later.has_odd_cells
         self.has_text |= later.has_text
         self.is_categorical |= later.is_categorical
+        self.is_abbreviated |= later.is_abbreviated
         self.proved |= later.proved
         for unit, start in later.units.items():
             self.units.setdefault(unit, start)

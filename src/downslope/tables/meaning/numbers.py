@@ -1,4 +1,4 @@
-"""Numbers as people write them: 1,234.5 and 1.234,5, $12, (30), 45 %, 7 kg."""
+"""Numbers as people write them: 1,234.5 and 1.234,5, $12, (30), 45 %, 7 kg, 1.2k."""
 
 import re
 from functools import lru_cache
@@ -25,6 +25,12 @@ _PATTERNS = {
     )
     for mark, digits in _DIGITS.items()
 }
+_POWERS = {"k": "e3", "K": "e3", "M": "e6", "B": "e9", "bn": "e9"}
+_ABBREVIATED = re.compile(
+    rf"(?P<start>\s*[(+−-]?(?:(?P<before>{CURRENCY}) ?-?)?[0-9]+(?P<fraction>[.,][0-9]+)*)"
+    rf"(?P<size>{'|'.join(_POWERS)})(?P<end>(?: ?(?P<after>{CURRENCY}))?\)?\s*)"
+)
+_MANY = 20
 _SIGNS = ("open", "late_open", "sign", "late_sign", "end_sign")
 
 
@@ -60,6 +66,30 @@ def read_numbers(texts: list[str], shape: NumberShape, decimal: str) -> Floats:
     if shape.group:
         numbers[numbers < 1000] = np.nan  # 0,125 has no thousands separator
     return -numbers if shape.negative else numbers
+
+
+def n_abbreviated(texts: list[str]) -> int:
+    return sum(map(bool, map(_ABBREVIATED.fullmatch, texts)))
+
+
+def written_out(texts: list[str], are_numbers: bool) -> list[str]:
+    """The texts with 1.2k as 1.2e3, or the same list if nothing shows that such cells are numbers.
+
+    "4K" and "2B" may be labels, unless others have a fraction, a currency or a small k, or there
+    are many thousands.
+    """
+    if not re.search("[0-9][kKMBb]", "".join(texts)):
+        return texts
+    matches = list(map(_ABBREVIATED.fullmatch, texts))
+    found = list(filter(None, matches))
+    are_numbers |= any(
+        m["fraction"] or m["before"] or m["after"] or m["size"] == "k" for m in found
+    )
+    are_numbers |= sum(match["size"] == "K" for match in found) > _MANY
+    if not (found and are_numbers):
+        return texts
+    pairs = zip(matches, texts, strict=True)
+    return [m["start"] + _POWERS[m["size"]] + m["end"] if m else text for m, text in pairs]
 
 
 def is_currency(unit: str) -> bool:

@@ -11,7 +11,13 @@ import numpy as np
 from downslope.tables.labels import Floats, Labels, Mask
 from downslope.tables.meaning.dates import date_shapes, read_dates
 from downslope.tables.meaning.missing import INFINITIES, is_blank
-from downslope.tables.meaning.numbers import is_currency, number_shape, read_numbers
+from downslope.tables.meaning.numbers import (
+    is_currency,
+    n_abbreviated,
+    number_shape,
+    read_numbers,
+    written_out,
+)
 from downslope.tables.meaning.shapes import by_shape
 from downslope.tables.options import ReadOptions
 from downslope.tables.table import Kind
@@ -32,6 +38,7 @@ class Piece:
             cells. Two readings always disagree.
         odd: For text, which distinct cells are neither readable nor missing.
         convention: The decimal mark or order of day and month that the cells prove, if any.
+        is_abbreviated: Whether some numbers are written like 1.2k.
     """
 
     cells: Any
@@ -40,6 +47,7 @@ class Piece:
     odd: Mask | None = None
     convention: str | None = None
     unit: str = ""
+    is_abbreviated: bool = False
 
 
 def kinds_of(texts: list[str]) -> list[Kind | None]:
@@ -53,13 +61,18 @@ def kinds_of(texts: list[str]) -> list[Kind | None]:
     return list(kinds)
 
 
-def interpret(labels: Labels, options: ReadOptions) -> Piece:
-    """Read text as numbers, dates or times, whichever fits the most cells."""
+def interpret(labels: Labels, options: ReadOptions, are_numbers: bool = False) -> Piece:
+    """Read text as numbers, dates or times, whichever fits the most cells.
+
+    `are_numbers` says that a model has learned the column as numbers.
+    """
     probe = labels.values[:: 1 + len(labels.values) // _PROBE]
-    if sum(map(bool, kinds_of(probe))) <= len(probe) // 20:
+    least = len(probe) // 20 + 1
+    if sum(map(bool, kinds_of(probe))) < least and n_abbreviated(probe) < least:
         return Piece(labels)
     counts = labels.counts()
-    readings = _all_readings(labels.values, counts, options)
+    texts = written_out(labels.values, are_numbers)
+    readings = _all_readings(texts, counts, options)
     scores = {style: counts[~np.isnan(values)].sum() for style, values in readings.items()}
     if not any(scores.values()):
         return Piece(labels)
@@ -72,7 +85,8 @@ def interpret(labels: Labels, options: ReadOptions) -> Piece:
     proved = convention if len(rivals) == 1 else None
     if all(np.array_equal(readings[best], other, equal_nan=True) for other in rivals.values()):
         rivals = {convention: readings[best]}
-    return _compacted(Piece(labels, kind, rivals, _odd(labels, rivals), proved, unit))
+    odd, is_abbreviated = _odd(labels, rivals), texts is not labels.values
+    return _compacted(Piece(labels, kind, rivals, odd, proved, unit, is_abbreviated))
 
 
 def _all_readings(

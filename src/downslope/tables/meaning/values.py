@@ -26,6 +26,10 @@ def read_values(column: Column, survey: Survey) -> Inquiry[tuple[Column, Recipe,
     if extent is None or survey.kinds.keys() - {column.kind}:
         extent = yield Question(lambda draft: Extent.of(values(draft)), Extent.merged)
     unit, name = _unit(column, survey.units), column.name
+    if survey.is_abbreviated:
+        column = column.remarked(
+            f"In {name!r}, k, M and B are read as thousands, millions and billions."
+        )
     if not unit or unit == column.unit:
         return column, values, extent
     if unit == "%" and column.low is not None and column.low >= -1 and (column.high or 0) <= 1:
@@ -119,7 +123,8 @@ def _unit(column: Column, starts: dict[str, tuple[str, int]]) -> str:
             f"Column {column.name!r} has the unit {one} but {other}. Write all of it in one unit."
         )
     unit, learned = next(iter(units), ""), column.unit
-    if unit and learned and unit != learned and is_currency(unit) == is_currency(learned):
+    are_rivals = unit and learned and (is_currency(unit) == is_currency(learned) or learned in unit)
+    if are_rivals and unit != learned:
         raise DataError(
             f"Column {column.name!r} is in {unit!r}, but the model learned it in {learned!r}. "
             "Convert it, or leave the unit out if they are the same."
