@@ -214,6 +214,6 @@ def test_a_line_that_gets_no_prediction_is_mentioned(tmp_path):
     columns = np.random.default_rng(0).normal(size=(5, 30))
     model = train(dict(zip("abcdy", columns, strict=True)), target="y")
     path = tmp_path / "new.csv"
-    path.write_text("a,b,c,d\n1,1,1,1\n,,,\n2,2,2,2\n")
+    path.write_text("a,b,c,d\n1,1,1,1\n2,2,2,2\n,,,\n")
     with pytest.warns(DataWarning, match="Skipped 1 empty row"):
         assert len(model.predict(path)) == 2

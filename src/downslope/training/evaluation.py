@@ -7,6 +7,7 @@ from typing import Any
 
 from downslope.errors import DataError
 from downslope.rows.shelves import Place
+from downslope.rows.threads import serial_blas
 from downslope.tables import ReadOptions, read_table
 from downslope.training.dataset import Dataset, Labelled
 from downslope.training.design import Piece
@@ -27,7 +28,7 @@ def evaluate(
     predictor: Predictor, source: Any, reading: ReadOptions, placement: Placement
 ) -> tuple[Evaluation, PredictedRows]:
     """The scores on another table that has the target, and a sample of the predictions."""
-    with opened(placement, source) as place:
+    with opened(placement, source) as place, serial_blas:
         return evaluate_in(place, predictor, source, reading)
 
 

@@ -40,18 +40,17 @@ class Outputs:
         with ExitStack() as stack:
             place = stack.enter_context(opened(placement, source))
             table = read_table(source, reading, needed, place=place)
-            self._close = weakref.finalize(self, stack.pop_all().close)
+            self._place = stack.pop_all()
+        weakref.finalize(self, self._place.close)
         self._pending = [table.chunks.drain().map(compute)]
         # A line of the file that gets no output must not go unmentioned.
         self._skips = [note for note in table.notes if note.startswith("Skipped")]
 
     def __iter__(self) -> Iterator[Columns]:
-        try:
+        with self._place:
             for columns, fallbacks in self._pending.pop() if self._pending else ():
                 self.fallbacks.update(fallbacks)
                 yield columns
-        finally:
-            self._close()
 
     def notes(self) -> list[str]:
         """What the rows given so far needed."""

@@ -12,6 +12,7 @@ from downslope.objective import Loss
 from downslope.progress import ProgressBar
 from downslope.rows.devices import check_device
 from downslope.rows.shelves import Place
+from downslope.rows.threads import serial_blas
 from downslope.solvers import check_pairing
 from downslope.solvers.textbook.distributable import check_distributable
 from downslope.solvers.watch import Epoch
@@ -58,7 +59,8 @@ def run_training(
 
         check_destination(checkpoint, inputs)
         check_checkpoint(checkpoint)
-    with opened(options.placement, source) as place:
+    # On matrices as small as ours, BLAS's own threads only get in each other's way.
+    with opened(options.placement, source) as place, serial_blas:
         found = _run(place, source, inputs, options, callback)
     if checkpoint:
         checkpoint.unlink(missing_ok=True)

@@ -3,18 +3,34 @@
 from __future__ import annotations
 
 import sys
-from contextlib import AbstractContextManager
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from downslope.errors import DataError
+from downslope.errors import DataError, DivergenceError, OptionError
 from downslope.rows.shelves import Place, open_place
 from downslope.tables import source_paths
 from downslope.training.options import Placement
 
+# Not faults in the code, so nobody will want to debug them.
+_EXPECTED = (DataError, OptionError, DivergenceError, OSError, MemoryError, KeyboardInterrupt)
 
-def opened(placement: Placement, source: Any) -> AbstractContextManager[Place]:
-    return open_place(placement.limit, scheduler_for(placement, source))
+
+@contextmanager
+def opened(placement: Placement, source: Any) -> Iterator[Place]:
+    unrelated = sys.exception()
+    with open_place(placement.limit, scheduler_for(placement, source)) as place:
+        try:
+            yield place
+        except _EXPECTED as error:
+            # A notebook keeps the last error, whose frames would keep the rows and spill files.
+            cause: BaseException | None = error
+            while cause is not None and cause is not unrelated:
+                traceback.clear_frames(cause.__traceback__)
+                cause = cause.__context__
+            raise
 
 
 def scheduler_for(placement: Placement, source: Any) -> Any:
