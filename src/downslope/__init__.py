@@ -14,10 +14,13 @@ from downslope.lazy import lazy_names
 if TYPE_CHECKING:
     from downslope import plot
     from downslope.estimators import (
+        PCA,
+        AnomalyDetector,
         ElasticNet,
         ElasticNetCV,
         GammaRegressor,
         HuberRegressor,
+        KMeans,
         Lasso,
         LassoCV,
         LinearRegression,
@@ -35,6 +38,8 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "PCA",
+    "AnomalyDetector",
     "ConvergenceWarning",
     "DataError",
     "DataWarning",
@@ -43,6 +48,7 @@ __all__ = [
     "ElasticNetCV",
     "GammaRegressor",
     "HuberRegressor",
+    "KMeans",
     "Lasso",
     "LassoCV",
     "LinearRegression",
@@ -65,10 +71,13 @@ __getattr__ = lazy_names(
     __name__,
     {
         "estimators": (
+            "PCA",
+            "AnomalyDetector",
             "ElasticNet",
             "ElasticNetCV",
             "GammaRegressor",
             "HuberRegressor",
+            "KMeans",
             "Lasso",
             "LassoCV",
             "LinearRegression",

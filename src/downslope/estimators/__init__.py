@@ -19,12 +19,16 @@ from downslope.estimators.selection import (
     RidgeCV,
     regularisation_path,
 )
+from downslope.estimators.unlabelled import PCA, AnomalyDetector, KMeans
 
 __all__ = [
+    "PCA",
+    "AnomalyDetector",
     "ElasticNet",
     "ElasticNetCV",
     "GammaRegressor",
     "HuberRegressor",
+    "KMeans",
     "Lasso",
     "LassoCV",
     "LinearRegression",

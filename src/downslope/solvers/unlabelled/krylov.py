@@ -1,0 +1,67 @@
+"""The leading eigenvectors of a symmetric matrix that is known only by its products.
+
+This is block Lanczos with thick restarts. Each round multiplies the residuals that are still too
+long, all in one pass over the rows, and then takes the best vectors in the span of all so far.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from downslope.objective.loss import Floats
+from downslope.progress import report
+
+# A vector's error is about its residual over the distance to the next eigenvalue.
+_TOLERANCE, _ROUNDING = 1e-11, 1e-14
+_MOST_ROUNDS = 500
+_SPARE, _BLOCKS_KEPT, _BLOCKS_HELD = 2, 3, 8
+
+
+class Eigenpairs(NamedTuple):
+    values: Floats  # Falling.
+    vectors: Floats  # One a row.
+    converged: bool = True
+
+
+def leading_eigenpairs(times: Callable[[Floats], Floats], start: Floats) -> Eigenpairs:
+    """As many pairs as `start` has rows. `times` maps rows of vectors to rows of products."""
+    count, size = start.shape
+    width = min(size, count + _SPARE)
+    room = min(size, _BLOCKS_HELD * width)
+    basis, images, small = np.empty((room, size)), np.empty((room, size)), np.zeros((room, room))
+    new, held = start, 0
+    for round_ in range(_MOST_ROUNDS):
+        new = _orthonormal(new, basis[:held])[: room - held]
+        added, held = slice(held, held + len(new)), held + len(new)
+        basis[added], images[added] = new, times(new)
+        small[added, :held] = images[added] @ basis[:held].T
+        values, turn = np.linalg.eigh(small[:held, :held])
+        values, turn = values[::-1], turn.T[::-1].copy()
+        vectors = turn[:count] @ basis[:held]
+        residuals = turn[:count] @ images[:held] - values[:count, None] * vectors
+        lengths = np.sqrt(np.vecdot(residuals, residuals))
+        is_open = lengths > _TOLERANCE * values[:count] + _ROUNDING * abs(values[0])
+        if not (is_open.any() and len(new)) or held == size:
+            return Eigenpairs(values[:count], vectors)
+        new = residuals[is_open]
+        if held + len(new) > room and room < size:
+            kept = turn[: _BLOCKS_KEPT * width]
+            basis[: len(kept)], images[: len(kept)] = kept @ basis[:held], kept @ images[:held]
+            held = len(kept)
+            small[:held, :held] = np.diag(values[:held])
+        report(round_ + 1, np.nan)
+    return Eigenpairs(values[:count], vectors, converged=False)
+
+
+def _orthonormal(vectors: Floats, basis: Floats) -> Floats:
+    """Unit vectors for what these add to the basis, at right angles to it and to each other."""
+    vectors = vectors / np.sqrt(np.vecdot(vectors, vectors))[:, None]
+    for _ in range(2):  # Once is not enough against rounding.
+        vectors -= (vectors @ basis.T) @ basis
+        squares, turn = np.linalg.eigh(vectors @ vectors.T)
+        is_new = squares > 1e-14
+        vectors = (turn[:, is_new] / np.sqrt(squares[is_new])).T @ vectors
+    return vectors
