@@ -77,7 +77,7 @@ def test_tall_data_starts_from_a_sample(loss, trouble, built):
         ("logistic", (300, 1500), 0.03, {"l2": 1e-2}, Form.DIAGONAL),
         ("logistic", (1000, 1500), 0.01, {"l1": 4e-4}, Form.DIAGONAL),
         ("squared", (1500, 900), 0.02, {"positive": True}, Form.WHOLE),
-        ("squared", (40, 400), 1, {"l2": 1e-2}, Form.ROW_SPACE),
+        ("squared", (40, 400), 0.1, {"l2": np.arange(400) / 4e4}, Form.ROW_SPACE),
         ("squared", (80, 2000), 1, {"l1": 0.05}, Form.WHOLE),
         ("multinomial", (80, 1300), 1, {"l1": 0.03, "l2": 0.01}, Form.WHOLE),
         ("multinomial", (3000, 300), 1, {"l2": 1e-3}, Form.PER_CLASS),

@@ -1,87 +1,186 @@
-"""Least squares seen column by column, which suits data with few rows."""
+"""The data seen column by column, which suits few rows. Every vector has an entry a row."""
 
 from __future__ import annotations
 
-from functools import partial
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property, partial, reduce
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
-from downslope.objective.loss import Floats
+from downslope.objective.loss import Floats, Loss
 from downslope.rows.block import Block
-from downslope.rows.many import net_targets
+from downslope.rows.predict import predict_scores
 from downslope.rows.rows import Rows
-from downslope.rows.second_moments import written_out
-from downslope.rows.select import Indices, take_columns
-from downslope.rows.span import whole_span
+from downslope.rows.select import Indices, joined, take_columns
+from downslope.rows.sweep import added
 from downslope.rows.threads import in_order
 
 _CELLS_A_PIECE = 2**20
 _FEWEST_COLUMNS = 32
+# A transposed copy is quick only while its source stays in the cache.
+_CELLS_TRANSPOSED = 2**17
+# With less than this many products, a second thread would take longer to wake than to help.
+_WORTH_SHARING = 2**25
 
 
 class Columns:
-    """Vectors over the rows that carry weight, each entry times the root of its row's share.
-
-    The dot product of two is then a weighted mean.
+    """Columns less their shift, over the rows that carry weight.
 
     Attributes:
         kept: Which rows carry weight.
-        ones: The intercept's column, which has length 1.
-        targets: (targets, kept rows), less the offsets.
+        shares: Their shares of it.
+        targets, offsets: (targets, kept rows) and (kept rows,).
+        ones: The roots of the shares. Once two vectors are multiplied by these, their dot product
+            is a weighted mean.
     """
 
     def __init__(self, rows: Rows, shift: Floats) -> None:
         self._rows, self._shift = rows, shift
-        found = rows.by_block(_weights_and_targets)
-        weights, targets = map(np.concatenate, zip(*found, strict=True))
+        weights, targets, offsets = map(np.concatenate, zip(*rows.by_block(_facts), strict=True))
         self.kept = weights > 0
-        self.ones = np.sqrt(weights[self.kept] / rows.total_weight)
-        self.targets = targets[self.kept].T * self.ones
+        self.shares = weights[self.kept] / rows.total_weight
+        self.targets, self.offsets = targets[self.kept].T, offsets[self.kept]
+        self.ones = np.sqrt(self.shares)
+        self._wanted = slice(None) if self.kept.all() else self.kept
+        self._threads_within_block = rows.n_threads if rows.is_in_memory else 1
 
-    def take(self, columns: Indices) -> Floats:
-        """(columns, kept rows), for columns in rising order. It uses the calling thread only."""
-        narrow = Rows(list(self._rows.by_block(partial(take_columns, columns=columns))), 1)
-        written = written_out(narrow, self._shift[columns])
-        return (written if self.kept.all() else written[self.kept])[:, :-1].T
+    @cached_property
+    def net_targets(self) -> Floats:
+        """What least squares has to match: the targets less the offsets, times `ones`."""
+        return (self.targets - self.offsets) * self.ones
 
-    def products(self, vectors: Floats) -> Floats:
-        """(vectors, columns): each vector's dot product with every column, in one pass.
+    def take(self, columns: Indices, dtype: type = np.float64) -> Floats:
+        """(columns, kept rows), for columns in rising order."""
+        out: Floats = np.empty((len(columns), len(self.shares)), dtype)
+        width = max(_FEWEST_COLUMNS, _CELLS_TRANSPOSED // len(self.kept))
+        n_numbers = int(columns.searchsorted(self._rows.n_numbers))
 
-        The shift comes off afterwards, which costs a column far from 0 some digits.
-        """
-        rows = self._rows
-        factors = np.zeros((len(vectors), rows.n_rows))
-        factors[:, self.kept] = vectors * self.ones
-        total = -np.outer(factors.sum(axis=1), self._shift)
-        tops = np.cumsum([outline.n_rows for outline in rows.outlines[:-1]], dtype=np.intp)
-        multiply = partial(_products, n_threads=rows.n_threads if rows.is_in_memory else 1)
-        for part in rows.by_block(multiply, np.split(factors, tops, axis=1)):
-            total += part
+        def write(left: int) -> None:
+            own = slice(left, min(left + width, n_numbers))
+            with np.errstate(over="ignore", invalid="ignore"):
+                out[own] = self._numbers(columns[own]).T
+
+        # Elsewhere each visit reads every block whole, so there is only one.
+        width = width if self._rows.is_in_memory else max(1, n_numbers)
+        for _ in in_order(write, range(0, n_numbers, width), self._threads_within_block):
+            pass
+        if n_numbers < len(columns):
+            out[n_numbers:] = self._scattered(columns[n_numbers:]).T.toarray()
+        return out
+
+    def row_products(self, scale: Floats) -> Floats:
+        """Z·Zᵀ, where Z is the columns times `scale` and the rows times `ones`."""
+        rows, size = self._rows, len(self.shares)
+        is_plain = bool((scale == 1).all())
+
+        def multiply(columns: slice) -> Floats:
+            with np.errstate(over="ignore", invalid="ignore"):
+                piece = self._numbers(columns)
+                if not is_plain:
+                    piece *= scale[columns]
+                return piece @ piece.T
+
+        pieces = in_order(multiply, list(self._pieces()), self._threads_within_block)
+        total = reduce(added, pieces) if rows.n_numbers else np.zeros((size, size))
+        if rows.n_numbers < rows.n_columns:
+            matrix = self._scattered(np.arange(rows.n_numbers, rows.n_columns))
+            matrix.data = matrix.data * scale[rows.n_numbers :][matrix.indices]
+            total += (matrix @ matrix.T).toarray()
+        total *= self.ones
+        total *= self.ones[:, None]
         return total
 
+    def scores(self, parameters: Floats) -> Floats:
+        """(scores, kept rows), without the offsets."""
+        coef = parameters[:, :-1]
+        intercept = parameters[:, -1] - coef @ self._shift
+        found = self._rows.by_block(lambda block: predict_scores(block, coef, intercept, 1))
+        return np.concatenate(list(found))[self.kept].T - self.offsets
 
-def _weights_and_targets(block: Block) -> tuple[Floats, Floats]:
-    span = whole_span(block)
-    return span.row_weights(), net_targets(span, slice(None))
+    def products(self, vectors: Floats) -> Floats:
+        """(vectors, columns): each vector's dot product with every column times `ones`."""
+        rows, count = self._rows, len(vectors)
+        # It is the gradient of least squares at 0, for these targets.
+        parts = [own.T * (-0.5 * rows.n_rows) for own in self._by_block(vectors)]
+        pulled = rows.derived(lambda b, y: replace(b, target=y, weights=None, offsets=None), parts)
+        origin = np.zeros((count, rows.n_columns + 1))
+        return pulled.evaluate(Loss.squared(count), self._shift, origin).gradient[:, :-1]
+
+    def quick_products(self, vectors: Floats) -> Floats:
+        """The same for many vectors. A column far from 0 loses digits, as it is shifted last."""
+        parts = self._by_block(vectors)
+        total = -np.outer(vectors @ self.ones, self._shift)
+        multiply = partial(_products, n_threads=self._threads_within_block)
+        return reduce(added, self._rows.by_block(multiply, parts), total)
+
+    def _by_block(self, vectors: Floats) -> list[Floats]:
+        factors = np.zeros((len(vectors), len(self.kept)))
+        factors[:, self.kept] = vectors * self.ones
+        tops = np.cumsum([outline.n_rows for outline in self._rows.outlines[:-1]], dtype=np.intp)
+        return np.split(factors, tops, axis=1)
+
+    def _pieces(self) -> Iterator[slice]:
+        """Runs of number columns, wide enough that adding up their products costs little."""
+        n_rows, n_numbers = len(self.kept), self._rows.n_numbers
+        width = max(2 * n_rows, _CELLS_A_PIECE // n_rows * (1 if self._rows.is_in_memory else 8))
+        count = 2 + n_numbers // (2 * width) * 2 if n_rows**2 * n_numbers > _WORTH_SHARING else 1
+        bounds = (n_numbers * i // count for i in range(count + 1))
+        return (slice(*pair) for pair in pairwise(bounds))
+
+    def _numbers(self, columns: Indices | slice) -> Floats:
+        """A new (kept rows, columns) array."""
+        shift = self._shift[columns]
+
+        def shifted(block: Block) -> Floats:
+            numbers: Any = block.numbers
+            if isinstance(columns, slice) or not numbers.flags.c_contiguous:
+                return np.asarray(numbers[:, columns] - shift)
+            return np.asarray(numbers.take(columns, axis=1) - shift)
+
+        parts = list(self._rows.by_block(shifted))
+        return (parts[0] if len(parts) == 1 else np.concatenate(parts))[self._wanted]
+
+    def _scattered(self, columns: Indices) -> Any:
+        """These indicator and sparse columns, as a (kept rows, columns) CSR matrix."""
+        block = joined(self._rows.by_block(partial(take_columns, columns=columns)))
+        return _as_sparse(block)[self._wanted]
+
+
+def _facts(block: Block) -> tuple[Floats, Floats, Floats]:
+    n_rows, target = block.n_rows, np.asarray(block.target)
+    weights = np.ones(n_rows) if block.weights is None else block.weights
+    offsets = np.zeros(n_rows) if block.offsets is None else block.offsets
+    return weights, target if target.ndim == 2 else target[:, None], offsets
+
+
+def _as_sparse(block: Block) -> Any:
+    """The block's codes and sparse part as one CSR matrix."""
+    from scipy import sparse
+
+    parts = []
+    for j, width in enumerate(block.levels):
+        codes = np.asarray(block.codes)[:, j]
+        (rows,) = np.nonzero(codes >= 0)
+        entries = np.ones(len(rows)), (rows, codes[rows])
+        parts.append(sparse.csr_array(entries, (block.n_rows, width)))
+    parts += [] if block.sparse is None else [block.sparse]
+    return sparse.csr_array(parts[0] if len(parts) == 1 else sparse.hstack(parts))
 
 
 def _products(block: Block, factors: Floats, n_threads: int) -> Floats:
-    total = np.zeros((len(factors), block.n_columns))
-    edges = np.cumsum((block.n_numbers, *block.levels))
+    total = np.empty((len(factors), block.n_columns))
     if (numbers := block.numbers) is not None:
         width = max(_FEWEST_COLUMNS, _CELLS_A_PIECE // max(1, block.n_rows))
 
-        def add(left: int) -> None:
+        def write(left: int) -> None:
             piece = slice(left, min(left + width, block.n_numbers))
-            total[:, piece] += factors @ numbers[:, piece].astype(np.float64, copy=False)
+            total[:, piece] = factors @ numbers[:, piece].astype(np.float64, copy=False)
 
-        for _ in in_order(add, range(0, block.n_numbers, width), n_threads):
+        for _ in in_order(write, range(0, block.n_numbers, width), n_threads):
             pass
-    for j, (left, right) in enumerate(pairwise(edges)):
-        # The first bin takes the code -1.
-        bins = np.asarray(block.codes)[:, j] + 1
-        total[:, left:right] += [np.bincount(bins, own, right - left + 1)[1:] for own in factors]
-    if block.sparse is not None:
-        total[:, edges[-1] :] += factors @ block.sparse
+    if block.n_numbers < block.n_columns:
+        total[:, block.n_numbers :] = factors @ _as_sparse(block)
     return total

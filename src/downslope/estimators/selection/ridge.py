@@ -118,8 +118,9 @@ class RidgeCV(_Alphas, Searching, LeastSquares):
             search.found |= {"alpha_": chosen, "best_score_": top}
             return _each_target(search, chosen)
         search.found |= {"alpha_": float(chosen[0]), "best_score_": float(top[0])}
-        near = left_out.optimum(best[0])
-        return refit(at_strength(problem, chosen[0]), search.descent, near, left_out.quadratic)
+        if not search.descent.is_textbook and (result := left_out.optimum(best[0])):
+            return result
+        return refit(at_strength(problem, chosen[0]), search.descent, None, left_out.quadratic)
 
     def _by_row(self, search: Search, residuals: Floats) -> Floats:
         """(*y's shape, alphas): what `cv_results_` holds."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from downslope.solvers.paths.path import Path, Stop, at_strength
 from downslope.solvers.paths.quadratic import Quadratic, suits_gram
 from downslope.solvers.problem import Problem
 from downslope.solvers.tuned.ladder import Form, Ladder
+from downslope.solvers.tuned.row_span import RowSpan, suits_row_span
 
 _AUTO = Descent()
 
@@ -28,19 +29,38 @@ def solve_path(
 
     `known` is the loss as a quadratic, if that has been worked out already.
     """
-    stops: list[Stop] = []
-    penalised = strengths[strengths > 0]
-    if problem.loss.kind == SQUARED and not descent.is_textbook and len(penalised):
-        with serial_blas, np.errstate(over="ignore", invalid="ignore", under="ignore"):
-            stops += _short_cut(problem, penalised, known)
-    for strength in strengths[len(stops) :]:
-        start = stops[-1].as_result(problem) if stops else None
-        stops.append(Stop.of(solve(at_strength(problem, strength), descent, start), problem))
-    return Path.through(stops, problem)
+    with serial_blas, np.errstate(over="ignore", invalid="ignore", under="ignore"):
+        return Path.through(path_stops(problem, strengths, descent, known), problem)
 
 
-def _short_cut(problem: Problem, strengths: Floats, known: Quadratic | None) -> Iterable[Stop]:
-    """Least-squares optima for as many of the first strengths as there is a quick way to."""
+def path_stops(
+    problem: Problem, strengths: Floats, descent: Descent = _AUTO, known: Quadratic | None = None
+) -> Iterator[Stop]:
+    """The same optima, each found when it is asked for. The caller holds `serial_blas`."""
+    stop, count, penalised = None, 0, strengths[strengths > 0]
+    if not descent.is_textbook and len(penalised):
+        for stop in _short_cut(problem, penalised, descent, known):
+            count += 1
+            yield stop
+    for strength in strengths[count:]:
+        start = stop and stop.as_result(problem)
+        yield (stop := Stop.of(solve(at_strength(problem, strength), descent, start), problem))
+
+
+def _in_row_span(problem: Problem, strengths: Floats, descent: Descent) -> Iterator[Stop]:
+    """The path on one stand-in for wide data, if there is a sure one."""
+    if suits_row_span(at_strength(problem, strengths[-1])) and (span := RowSpan(problem)).is_clear:
+        for stop in path_stops(span.reduced, strengths, descent):
+            whole = Stop.of(span.widened(stop.as_result(span.reduced)), problem)
+            yield whole._replace(n_iter=stop.n_iter, converged=stop.converged)
+
+
+def _short_cut(
+    problem: Problem, strengths: Floats, descent: Descent, known: Quadratic | None
+) -> Iterable[Stop]:
+    """Optima for as many of the first strengths as there is a quick way to."""
+    if problem.loss.kind != SQUARED:
+        return _in_row_span(problem, strengths, descent)
     penalty = problem.penalty
     if not penalty.is_smooth and problem.loss.n_scores > 1:
         return ()

@@ -12,6 +12,7 @@ from downslope.objective.penalty import Penalty
 from downslope.rows.threads import serial_blas
 from downslope.solvers.curvature.wide import Diagonal
 from downslope.solvers.dispatch import solve
+from downslope.solvers.joining import urgencies
 from downslope.solvers.options import Descent
 from downslope.solvers.problem import Point, Problem
 from downslope.solvers.tuned.minimise import minimise
@@ -42,8 +43,7 @@ def strength_grid(problem: Problem, count: int = 100, ratio: float | None = None
 
 def _first_to_enter(problem: Problem) -> float:
     gradient, penalty = _fully_shrunk(problem, _NARROW)[1].gradient[:, :-1], problem.penalty
-    push = (-gradient if penalty.positive else np.abs(gradient)).max(axis=0)
-    return float((push[penalty.l1 > 0] / penalty.l1[penalty.l1 > 0]).max())
+    return float(urgencies(gradient, penalty)[:, penalty.l1 > 0].max())
 
 
 def _ridge_range(problem: Problem) -> tuple[float, float]:

@@ -6,26 +6,26 @@ Leaving a row out turns its residual r into r / (1 − h), where h is the row's 
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import orth
+from scipy.linalg import lapack, orth
 
+from downslope.compiled import kernel
 from downslope.errors import OptionError
 from downslope.objective.loss import Floats
-from downslope.rows.columns import Columns
 from downslope.rows.many import left_out_errors
-from downslope.rows.select import Indices
-from downslope.rows.threads import in_order, serial_blas
+from downslope.rows.threads import serial_blas
 from downslope.solvers.curvature.factored import MOST_PARAMETERS
-from downslope.solvers.paths.path import Stop
 from downslope.solvers.paths.quadratic import Quadratic, Spectrum
 from downslope.solvers.problem import Problem
+from downslope.solvers.result import Result
+from downslope.solvers.tuned.row_span import FEWEST_COLUMNS, RowSpan, beside
 
 _CELLS_A_PIECE = 2**21
 # Below this share of the largest eigenvalue, the others have fewer than seven digits.
 _WEAK = 1e-9
+_ALONE = 1e-12
 
 
 class LeftOut(NamedTuple):
@@ -33,7 +33,7 @@ class LeftOut(NamedTuple):
     residuals: Floats  # (rows, strengths, targets), if they were to be kept
     # What was worked out on the way that helps to fit all rows: the loss, or each optimum.
     quadratic: Quadratic | None = None
-    optimum: Callable[[int], Stop | None] = lambda _: None
+    optimum: Callable[[int], Result | None] = lambda _: None
 
 
 def leave_one_out(problem: Problem, strengths: Floats, *, keep: bool) -> LeftOut:
@@ -47,7 +47,6 @@ def leave_one_out(problem: Problem, strengths: Floats, *, keep: bool) -> LeftOut
             f"Leave-one-out needs fewer than {MOST_PARAMETERS:,} rows or columns, and X is "
             f"{rows.n_rows:,} × {rows.n_columns:,}. Pass a number of folds, such as cv=5."
         )
-    origin = problem.intercept_only.parameters
     with serial_blas, np.errstate(all="ignore"):
         if rows.n_columns + 1 >= rows.n_rows:
             return _through_rows(problem, strengths)
@@ -56,7 +55,7 @@ def leave_one_out(problem: Problem, strengths: Floats, *, keep: bool) -> LeftOut
         moves = -gains[:, None] * (quadratic.gradient @ basis)
         # One more direction carries the intercept that the moves start from.
         basis = np.column_stack((basis, np.arange(len(basis)) == rows.n_columns))
-        moves = np.insert(moves, moves.shape[2], origin[:, -1], axis=2)
+        moves = np.insert(moves, moves.shape[2], quadratic.origin[:, -1], axis=2)
         # The Hessian of the mean squared error is 2/S times the sum that leverage is defined by.
         gains = np.pad(gains * (2.0 / rows.total_weight), ((0, 0), (0, 1)))
         residuals = np.empty((rows.n_rows * keep, *moves.shape[:2]))
@@ -66,59 +65,89 @@ def leave_one_out(problem: Problem, strengths: Floats, *, keep: bool) -> LeftOut
 
 def _through_rows(problem: Problem, strengths: Floats) -> LeftOut:
     """With G = (X·Xᵀ + s)⁻¹, the residual is (G·y)ᵢ / Gᵢᵢ, which never takes h from a nearby 1."""
-    source = Columns(problem.rows, problem.shift)
-    values, vectors = _row_spectrum(problem, source, float(strengths.min()))
-    gains = 1 / (values + strengths[:, None])
-    along = gains[:, None] * (source.targets @ vectors)
-    found = np.tensordot(vectors, along, (1, 2)) / (vectors**2 @ gains.T)[:, :, None]
+    span = RowSpan(problem)
+    source, unpenalised = span.source, np.flatnonzero(problem.penalty.free)
+    free = np.vstack((source.take(unpenalised), np.ones_like(source.ones)))
+    free = free[: len(free) - (not problem.fit_intercept)] * source.ones
+    fitted = orth(free.T / np.linalg.norm(free, axis=1).clip(min=1e-300)).T if len(free) else free
+    targets = source.net_targets - source.net_targets @ fitted.T @ fitted
+    if not np.isfinite(np.vdot(targets, targets)):
+        problem.refuse_overflow()
+    ridges = 0.5 * (span.ridge or 1.0) * strengths
+    band = _row_band(span, fitted, float(ridges.min()))
+    amounts, diagonals = band.solved(targets, ridges)
+    diagonals -= np.outer(1 / (band.height + ridges), (fitted**2).sum(axis=0))
+    found = np.moveaxis(amounts / diagonals[:, None], 2, 0)
     # A row that has an unpenalised column to itself says nothing about any penalty.
-    found[np.linalg.norm(vectors, axis=1) < _WEAK] = 0.0
+    found[(fitted**2).sum(axis=0) > 1 - _ALONE] = 0.0
     residuals = np.zeros((problem.rows.n_rows, *found.shape[1:]))
     residuals[source.kept] = found / source.ones[:, None, None]
 
-    def optimum(index: int) -> Stop | None:
-        """The coefficients are 2·diag(l2)⁻¹·Xᵀ·G·y."""
-        if problem.penalty.free.any() or values.max() * _WEAK > values.min() + strengths[index]:
+    def optimum(index: int) -> Result | None:
+        """The coefficients are a combination of the rows, in the amounts G·y."""
+        if len(unpenalised) or not band.is_clear or problem.rows.n_columns < FEWEST_COLUMNS:
             return None
         with serial_blas:
-            products = source.products(np.vstack((along[index] @ vectors.T, source.ones)))
-            coef = 2.0 * products[:-1] / problem.penalty.l2
-            level = (source.targets @ source.ones - coef @ products[-1]) * problem.fit_intercept
-        return Stop(np.arange(coef.shape[1]), np.column_stack((coef, level)), problem.loss)
+            return span.result_of(amounts[index])
 
     return LeftOut(problem.rows.total_weight * (found**2).sum(axis=0), residuals, None, optimum)
 
 
-def _row_spectrum(problem: Problem, source: Columns, least: float) -> tuple[Floats, Floats]:
-    """Eigenpairs of 2·X·diag(l2)⁻¹·Xᵀ, among vectors that no unpenalised column can fit."""
-    l2, n_rows = problem.penalty.l2, len(source.ones)
-    free = np.vstack((source.ones * problem.fit_intercept, source.take(np.flatnonzero(l2 == 0))))
-    fitted = orth(free.T / np.linalg.norm(free, axis=1).clip(min=1e-300)).T
-    penalised = np.flatnonzero(l2)
-    pieces = np.array_split(penalised, 2 + 2 * (len(penalised) * n_rows // (2 * _CELLS_A_PIECE)))
+class _Band(NamedTuple):
+    """A symmetric matrix as Qᵀ·T·Q, with T tridiagonal, which costs half what eigenvectors do."""
 
-    def written(columns: Indices) -> Floats:
-        piece = source.take(columns)
-        piece -= (fitted.T @ (fitted @ piece.T)).T
-        piece *= np.sqrt(2.0 / l2[columns])[:, None]
-        return piece
+    rotation: Floats
+    diagonal: Floats
+    off_diagonal: Floats
+    height: float  # The eigenvalue given to the directions that are fitted exactly.
+    is_clear: bool
 
-    def square(columns: Indices) -> Floats:
-        with np.errstate(over="ignore", invalid="ignore"):
-            piece = written(columns)
-            return piece.T @ piece
+    def solved(self, targets: Floats, ridges: Floats) -> tuple[Floats, Floats]:
+        """For each ridge, (matrix + ridge)⁻¹ times the targets, and that inverse's diagonal."""
+        rotated, solutions = self.rotation @ targets.T, []
+        diagonals, last = np.zeros((2, len(ridges), len(self.diagonal)))
+        factors = np.zeros((2, *diagonals.shape))
+        for ridge, pivots, multipliers in zip(ridges, *factors, strict=True):
+            pivots[:], multipliers[1:], _ = lapack.dpttrf(self.diagonal + ridge, self.off_diagonal)
+            solutions.append(lapack.dpttrs(pivots, multipliers[1:], rotated)[0].T)
+        _add_squared_solutions(self.rotation, *factors, last, diagonals)
+        amounts = np.concatenate(solutions) @ self.rotation
+        return amounts.reshape(len(ridges), *targets.shape), diagonals
 
-    matrix = reduce(np.add, in_order(square, pieces, problem.rows.n_threads))
-    if not np.isfinite(matrix).all():
-        problem.refuse_overflow()
+
+def _row_band(span: RowSpan, fitted: Floats, least: float) -> _Band:
+    """Z·Zᵀ, among vectors that no unpenalised column can fit."""
+    source, scale, products = span.source, span.scale, span.products
     # Raised above all others, the directions that are fitted exactly are easy to set aside.
-    raised = np.sqrt(2 * np.abs(matrix).sum(axis=0).max() + least) * fitted
-    values, vectors = np.linalg.eigh(matrix + raised.T @ raised)
-    if values[0] + least < _WEAK * values[-1]:
-        upper = np.vstack((raised, np.zeros_like(matrix)))
-        for columns in pieces:
-            upper = np.asarray(np.linalg.qr(np.vstack((upper, written(columns))), mode="r"))
-        _, roots, rotation = np.linalg.svd(upper)
-        values, vectors = roots[::-1] ** 2, rotation[::-1].T
-    count = n_rows - len(fitted)
-    return values[:count].clip(min=0.0), np.ascontiguousarray(vectors[:, :count])
+    height, size = 2 * float(lapack.dlange("1", products.T)) + least, len(products)
+    room = {"lwork": 64 * size, "overwrite_a": True}
+    matrix = beside(products, fitted, height).T
+    reflectors, diagonal, off_diagonal, sizes, _ = lapack.dsytrd(matrix, lower=True, **room)
+    if not lapack.dpttrf(diagonal + least - _WEAK * height, off_diagonal)[2]:
+        rotation = np.eye(size)
+        rotation[1:, 1:] = lapack.dorgqr(reflectors[1:, :-1], sizes, **room)[0].T
+        return _Band(rotation, diagonal, off_diagonal, height, True)
+    # Only a factor of the columns themselves keeps the weak directions.
+    upper = np.vstack((np.sqrt(height) * fitted, np.zeros_like(products)))
+    penalised = np.flatnonzero(scale)
+    for columns in np.array_split(penalised, 1 + len(penalised) * size // _CELLS_A_PIECE):
+        piece = source.take(columns) * source.ones * scale[columns, None]
+        piece -= piece @ fitted.T @ fitted
+        upper = np.asarray(np.linalg.qr(np.vstack((upper, piece)), mode="r"))
+    _, roots, rotation = np.linalg.svd(upper)
+    return _Band(np.ascontiguousarray(rotation), roots**2, np.zeros(size - 1), height, False)
+
+
+@kernel
+def _add_squared_solutions(
+    rotation: Any, pivots: Any, multipliers: Any, last: Any, totals: Any
+) -> None:
+    """With T + ridge = L·D·Lᵀ, add up the squares in each column of D^(−1/2)·L⁻¹·Q."""
+    for k in range(len(rotation)):
+        row = rotation[k]
+        for s in range(len(totals)):
+            solution, total = last[s], totals[s]
+            multiplier, weight = multipliers[s, k], 1.0 / pivots[s, k]
+            for i in range(len(row)):
+                solution[i] = value = row[i] - multiplier * solution[i]
+                total[i] += weight * value * value

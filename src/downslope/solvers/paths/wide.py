@@ -11,6 +11,7 @@ from downslope.rows.columns import Columns
 from downslope.rows.select import Indices
 from downslope.solvers.active_set import ActiveSet
 from downslope.solvers.curvature.wide import RowSpace
+from downslope.solvers.joining import WANTED, most_urgent, urgencies
 from downslope.solvers.paths.path import Stop
 from downslope.solvers.paths.quadratic import in_units
 from downslope.solvers.problem import EPSILON, Problem
@@ -51,29 +52,27 @@ def elastic_net_stops(problem: Problem, strengths: Floats) -> Iterator[Stop]:
         if (coefs := working.solve(ahead, start)) is None:
             return
         gradients = working.gradients(coefs)
-        push = -gradients if penalty.positive else np.abs(gradients)
-        urgency = push / (np.outer(ahead, penalty.l1) + 1e-200)
+        urgency = urgencies(gradients / ahead[:, None], penalty)
         urgency[:, working.columns] = 0.0
-        n_right = int(np.append(urgency.max(axis=1) > 1 + 1e-9, True).argmax())
+        n_right = int(np.append(urgency.max(axis=1) > WANTED, True).argmax())
         yield from map(working.stop, coefs[:n_right])
         strengths, start = strengths[n_right:], coefs[min(n_right, len(ahead) - 1)]
         # Without a strength's worth of progress no column leaves, so the search cannot circle.
         if n_right:
             start = working.keep_likely(coefs[n_right - 1 :], gradients[-1], ahead[-1], start)
         room = max(_FEWEST_JOINING, int(np.count_nonzero(start)))
-        joining = _most_urgent(urgency, n_right, room)
+        joining = _joining(urgency, n_right, room)
         if not len(strengths) or len(working.columns) + len(joining) > most:
             return
         working.add(joining)
 
 
-def _most_urgent(urgency: Floats, n_right: int, room: int) -> Indices:
+def _joining(urgency: Floats, n_right: int, room: int) -> Indices:
     """Columns wanted at the first strength that failed come before those wanted later."""
     score = urgency.max(axis=0)
     if n_right < len(urgency):
         score = np.where(urgency[n_right] > 1, urgency[n_right] + score.max(), score)
-    likely = np.flatnonzero(score > _NEARLY_WANTED)
-    return np.sort(likely[np.argsort(-score[likely], kind="stable")[:room]])
+    return most_urgent(score, min(room, int(np.count_nonzero(score > _NEARLY_WANTED))))
 
 
 class _WorkingSet:
@@ -82,8 +81,8 @@ class _WorkingSet:
     def __init__(self, problem: Problem) -> None:
         self._problem, self._source = problem, Columns(problem.rows, problem.shift)
         self._ones = self._source.ones * problem.fit_intercept
-        self._level = float(self._source.targets[0] @ self._ones)
-        self._target = self._source.targets[0] - self._level * self._ones
+        self._level = float(self._source.net_targets[0] @ self._ones)
+        self._target = self._source.net_targets[0] - self._level * self._ones
         self.columns: Indices = np.empty(0, dtype=np.intp)
         self._means, self._scale = np.empty(0), np.empty(0)
         self._room, self._gram = np.empty((0, len(self._ones))), np.empty((0, 0))
@@ -101,6 +100,7 @@ class _WorkingSet:
         if not len(columns):
             return
         new = self._source.take(columns)
+        new *= self._source.ones
         means = new @ self._ones
         new -= np.outer(means, self._ones)
         lengths = np.sqrt(np.einsum("ij,ij->i", new, new))
@@ -147,7 +147,7 @@ class _WorkingSet:
 
     def gradients(self, coefs: Floats) -> Floats:
         """(strengths, all columns) gradients of the loss."""
-        return self._source.products(np.sqrt(2) * (coefs @ self._vectors) - 2 * self._target)
+        return self._source.quick_products(np.sqrt(2) * (coefs @ self._vectors) - 2 * self._target)
 
     def stop(self, scaled: Floats) -> Stop:
         used = np.flatnonzero(scaled)

@@ -12,10 +12,12 @@ from downslope.solvers.normal import solve_normal
 from downslope.solvers.options import Descent
 from downslope.solvers.problem import Problem
 from downslope.solvers.result import Result
+from downslope.solvers.tuned.few_rows import by_interior_point, suits_interior
 from downslope.solvers.tuned.huber import minimise_huber
 from downslope.solvers.tuned.ladder import Ladder
 from downslope.solvers.tuned.minimise import minimise
 from downslope.solvers.tuned.quantile import minimise_quantile
+from downslope.solvers.tuned.row_span import RowSpan, suits_row_span
 from downslope.solvers.tuned.run import Goal, Log
 from downslope.solvers.watch import Saver
 
@@ -32,6 +34,25 @@ def solve_auto(
     descent: Descent,
     start: Result | None,
     *,
+    polish: bool,
+    saver: Saver | None = None,
+) -> Result:
+    if not suits_row_span(problem):
+        return _by_columns(problem, descent, start, polish, saver)
+    span = RowSpan(problem)
+    if problem.loss.kind == SQUARED:
+        return span.least_squares() or _by_columns(problem, descent, start, polish, saver)
+    near = span.narrowed(start) if start and span.is_clear else None
+    result = span.widened(_by_columns(span.reduced, descent, near, polish))
+    return (
+        result if span.is_clear else _by_columns(problem, descent, start or result, polish, saver)
+    )
+
+
+def _by_columns(
+    problem: Problem,
+    descent: Descent,
+    start: Result | None,
     polish: bool,
     saver: Saver | None = None,
 ) -> Result:
@@ -87,7 +108,9 @@ def _descend(
     log = Log(descent.max_iter or _MOST_EPOCHS, saver=saver)
     parameters = None if start is None else _warm_start(problem, start)
     start = None if parameters is None else start
-    if loss.kind == HUBER:
+    if suits_interior(problem, log) and (found := by_interior_point(problem, goal, log)):
+        problem, run = found
+    elif loss.kind == HUBER:
         problem = replace(problem, loss=loss._replace(scale=(start or problem).loss.scale or 1.0))
         problem, run = minimise_huber(problem, goal, log, parameters)
     elif loss.kind == QUANTILE:
@@ -123,7 +146,7 @@ def _each_target(
         own = start and replace(
             start, coef=start.coef[k : k + 1], intercept=start.intercept[k : k + 1]
         )
-        results.append(solve_auto(single, descent, own, polish=polish))
+        results.append(_by_columns(single, descent, own, polish))
     worst = max(results, key=lambda result: (not result.converged, result.n_iter))
     return replace(
         worst,

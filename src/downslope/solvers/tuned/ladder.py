@@ -177,16 +177,8 @@ class Ladder:
         return free & (np.count_nonzero(free) + self.problem.fit_intercept > rows.n_rows)
 
     def findings(self) -> dict[str, tuple[int, ...]]:
-        """The columns worth naming. Empty sparse columns under a penalty are commonplace."""
-        if self.constant.any() and (tiny := self.problem.rows.first_tiny_column()) is not None:
-            raise DataError(
-                f"Column {tiny} (counting from 0) has values too small to square. "
-                "Use a smaller unit."
-            )
-        constant = self.constant & self.problem.penalty.free
-        n_numbers = self.problem.rows.n_numbers
-        constant[:n_numbers] = self.constant[:n_numbers]
-        return {"constant": where(constant), "dependent": where(self.dependent)}
+        constant = named_constants(self.problem, self.constant)
+        return {"constant": constant, "dependent": where(self.dependent)}
 
     def shortest(self, parameters: Floats) -> Floats:
         """Among the parameters that fit as well, those whose coefficients have the least norm."""
@@ -242,6 +234,18 @@ class Ladder:
         share = self.sample_size / rows.n_rows if sampled else 1.0
         forming = share * (one_pass + n_sets * rows.n_rows * per_row) + n_sets * _CALL_WORK
         return (forming + n_factors * _factoring_work(size)) / one_pass
+
+
+def named_constants(problem: Problem, constant: Mask) -> tuple[int, ...]:
+    """Those worth naming. Empty sparse columns under a penalty are commonplace."""
+    if not constant.any():
+        return ()
+    if (tiny := problem.rows.first_tiny_column()) is not None:
+        raise DataError(
+            f"Column {tiny} (counting from 0) has values too small to square. Use a smaller unit."
+        )
+    is_number = np.arange(len(constant)) < problem.rows.n_numbers
+    return where(constant & (is_number | problem.penalty.free))
 
 
 def _factoring_work(size: int) -> float:

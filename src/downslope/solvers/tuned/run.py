@@ -37,6 +37,9 @@ class Log:
         report(len(self.epochs), point.value)
         if point.parameters.size <= FEW_PARAMETERS:
             self.parameters.append(point.parameters)
+        self.offer(problem, point)
+
+    def offer(self, problem: Problem, point: Point) -> None:
         if self.saver is not None and self.saver.is_due():
             self.saver.save(Run(point.parameters, point, Status.STOPPED, 1.0).result(problem, self))
 

@@ -6,14 +6,18 @@ As in Johnson and Guestrin's Blitz (2015) and Massias, Gramfort and Salmon's Cel
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
+from downslope.objective.loss import Floats
 from downslope.rows.select import Indices
 from downslope.solvers.curvature.dependence import Mask
 from downslope.solvers.curvature.factored import MOST_PARAMETERS
+from downslope.solvers.joining import WANTED, most_urgent, urgencies
 from downslope.solvers.problem import Point, Problem
 from downslope.solvers.result import Status
+from downslope.solvers.tuned.coordinates import start_by_coordinates, suits_coordinates
 from downslope.solvers.tuned.descend import descend
 from downslope.solvers.tuned.ladder import Ladder
 from downslope.solvers.tuned.run import Goal, Log, Run
@@ -34,16 +38,18 @@ def suits_working_sets(problem: Problem) -> bool:
 
 
 def on_working_sets(problem: Problem, goal: Goal, log: Log, point: Point) -> Run:
-    rows, penalty = problem.rows, problem.penalty
+    rows = problem.rows
     run, chosen = None, np.empty(0, dtype=np.intp)
     n_rough = n_final = 0
     diagonal_will_do = rows.n_rows > _FEW_ROWS
+    if suits_coordinates(problem):
+        point = start_by_coordinates(problem, log, point)
     while True:
         kept = np.asarray(point.parameters[:, :-1].any(axis=0))
         outside = np.ones(rows.n_columns, dtype=bool)
         outside[chosen] = False
-        pull = np.abs(problem.steepest(point)[:, :-1]).max(axis=0)
-        n_joining = int(np.count_nonzero((pull > 1e-9 * penalty.l1) & outside & ~kept))
+        urgency = urgencies(point.gradient[:, :-1], problem.penalty).max(axis=0)
+        n_joining = int(np.count_nonzero((urgency > WANTED) & outside & ~kept))
         if run is not None and ((n_final and not n_joining) or log.is_full):
             status = run.status if n_final and not n_joining else Status.OUT_OF_EPOCHS
             return _widened(run, chosen)._replace(
@@ -51,7 +57,7 @@ def on_working_sets(problem: Problem, goal: Goal, log: Log, point: Point) -> Run
             )
         # Near the end no column leaves, so that the search cannot go round in circles.
         kept |= ~outside & (n_final > 2)
-        chosen = _choose(problem, point, kept, n_joining)
+        chosen = _choose(problem, urgency, kept, n_joining)
         can_go_whole = rows.is_sparse or math.prod(problem.shape) <= MOST_PARAMETERS
         if 2 * len(chosen) > rows.n_columns and can_go_whole:
             return descend(Ladder(problem), goal, log, point)
@@ -93,24 +99,23 @@ def _descend_on(
         parameters=point.parameters.take(places, axis=1),
         gradient=point.gradient.take(places, axis=1),
     )
-    run = descend(Ladder(problem.of_columns(chosen), rough=by_diagonal), goal, log, inner)
+    # It shares the epochs. A checkpoint must be of the whole problem, so it saves none.
+    own_log = replace(log, saver=None)
+    run = descend(Ladder(problem.of_columns(chosen), rough=by_diagonal), goal, own_log, inner)
     parameters = np.zeros(problem.shape)
     parameters[:, places] = run.parameters
-    return run, problem.at(parameters)
+    reached = problem.at(parameters)
+    log.offer(problem, reached)
+    return run, reached
 
 
-def _choose(problem: Problem, point: Point, kept: Mask, n_joining: int) -> Indices:
-    """The kept columns, and those whose gradient is largest beside their penalty."""
-    gradient, penalty = point.gradient[:, :-1], problem.penalty
-    push = (-gradient if penalty.positive else np.abs(gradient)).max(axis=0)
-    with np.errstate(over="ignore"):
-        urgency = np.where(kept, np.inf, push / (penalty.l1 + 1e-200))
+def _choose(problem: Problem, urgency: Floats, kept: Mask, n_joining: int) -> Indices:
+    """The kept columns, and the most urgent of the others."""
     n_kept = int(kept.sum())
     # A sparse column is cheap to carry, so there a few large sets beat many small ones.
     most = max(3 * n_kept // 2, _FIRST_SET) * (10 if problem.rows.is_sparse else 1)
     room = min(most, 3 * n_joining + n_kept // 4 + 20)
-    count = min(len(kept), n_kept + room)
-    return np.sort(np.argpartition(-urgency, count - 1)[:count])
+    return most_urgent(np.where(kept, np.inf, urgency), n_kept + room)
 
 
 def _widened(run: Run, chosen: Indices) -> Run:

@@ -1,0 +1,179 @@
+"""An L2 penalty on more dense columns than rows, solved with one unknown a row.
+
+The optimal coefficients are a combination of the rows, Zᵀ·a, so the scores and the penalty depend
+on the data only through K = Z·Zᵀ. Least squares is then one linear system. For another loss,
+K = L·Lᵀ, and the square matrix L stands in for the data.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import lapack, solve_triangular
+
+from downslope.objective.formulas import HUBER, QUANTILE, SQUARED
+from downslope.objective.loss import Floats
+from downslope.objective.penalty import Penalty
+from downslope.rows.block import Block
+from downslope.rows.columns import Columns
+from downslope.rows.rows import Evaluation, Rows
+from downslope.solvers.curvature.dependence import Mask
+from downslope.solvers.curvature.factored import MOST_PARAMETERS
+from downslope.solvers.problem import EPSILON, Point, Problem
+from downslope.solvers.result import Result, Status
+from downslope.solvers.tuned.ladder import named_constants
+from downslope.solvers.tuned.run import Log, Run, where
+
+# With fewer, the columns' own matrix is as cheap, and gives full precision.
+FEWEST_COLUMNS = 65
+# K squares the data's condition. Above this reciprocal, eight digits are left.
+_CLEAR = 1e-8
+
+
+def suits_row_span(problem: Problem) -> bool:
+    rows, penalty, loss = problem.rows, problem.penalty, problem.loss
+    is_squared = loss.kind == SQUARED
+    is_wide = rows.n_columns >= max(FEWEST_COLUMNS, rows.n_rows * (1 if is_squared else 1.5))
+    if not (is_wide and rows.is_in_memory and rows.n_rows < MOST_PARAMETERS and not rows.is_sparse):
+        return False
+    if not (penalty.is_smooth and penalty.l2.all()):
+        return is_squared and penalty.is_smooth and not penalty.l2.any()
+    passes = rows.n_rows / 45 * (1 + rows.n_rows / rows.n_columns * (1 if is_squared else 5))
+    return passes < 10 or loss.kind in (HUBER, QUANTILE) or _passes_to_descend(problem) > passes
+
+
+def _passes_to_descend(problem: Problem) -> float:
+    """Few are needed where the penalty outweighs the curvature along a typical row."""
+    loss, level = problem.loss, problem.plain_parameters[:, -1]
+    curvature = 0.1 if loss.classifies else loss.derivatives(loss.mean(level), level)[2, 0]
+    ratio = curvature * (problem.rows.moments()[1] / problem.penalty.l2).sum() / problem.rows.n_rows
+    return float(8 + 4 * np.sqrt(ratio))
+
+
+class RowSpan:
+    """Z is the shifted columns in units where all have the same penalty, weighted by row.
+
+    Attributes:
+        ridge: That penalty.
+        scale: Each column's unit, or 0 for an unpenalised one among others, which Z leaves out.
+        products: K.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem, self.source = problem, Columns(problem.rows, problem.shift)
+        l2 = problem.penalty.l2
+        self.ridge = float(l2.max())
+        self.scale = np.sqrt(self.ridge / np.where(l2 > 0, l2, np.inf)) if self.ridge else l2 + 1
+        self.products = self.source.row_products(self.scale)
+        if not np.isfinite(self.products.trace()):
+            problem.refuse_overflow()
+        self._constant: Mask = np.zeros(len(l2), dtype=bool)
+
+    def least_squares(self) -> Result | None:
+        """The optimum, or None if rounding in K could matter."""
+        ones = self.source.ones * self._problem.fit_intercept
+        matrix = beside(self.products, ones[None], self.products.trace() / len(ones))
+        matrix.flat[:: len(matrix) + 1] += 0.5 * self.ridge
+        lower, is_clear = self._factorised(matrix)
+        if not is_clear:
+            return None
+        return self.result_of(lapack.dpotrs(lower, self._centred_targets.T, lower=True)[0].T)
+
+    def result_of(self, amounts: Floats) -> Result:
+        """The least-squares fit whose coefficients are (targets, rows) amounts of Z's rows."""
+        problem, targets = self._problem, self._centred_targets
+        ones = self.source.ones * problem.fit_intercept
+        amounts = amounts - np.outer(amounts @ ones, ones)
+        levels = self.source.net_targets @ ones - amounts @ (self.products @ ones)
+        parameters = self._parameters(amounts, levels)
+        # The history starts at the intercept-only model, and needs only its gradient's length.
+        losses, slopes = (targets**2).sum(axis=1), np.zeros(problem.shape)
+        slopes[:, 0] = 2 * np.sqrt(np.abs(((targets @ self.products) * targets).sum(axis=1)))
+        evaluation, log = Evaluation(losses, 4 * losses, slopes), Log(1)
+        point = Point(problem.plain_parameters, float(losses.sum()), slopes, evaluation)
+        log.add(problem, point, 1.0)
+        dependent = ~self._constant & (not self.ridge)
+        dependent &= np.count_nonzero(dependent) + problem.fit_intercept > len(ones)
+        constant = named_constants(problem, self._constant)
+        run = Run(parameters, point, Status.CONVERGED, 0.0, constant, where(dependent))
+        return run.result(problem, log)
+
+    @cached_property
+    def _centred_targets(self) -> Floats:
+        targets, ones = self.source.net_targets, self.source.ones * self._problem.fit_intercept
+        if not np.isfinite(np.vdot(targets, targets)):
+            self._problem.refuse_overflow()
+        return np.asarray(targets - np.outer(targets @ ones, ones))
+
+    @property
+    def is_clear(self) -> bool:
+        """Whether the optimum of `reduced` is the true one, and not only near it."""
+        return self._factor[1]
+
+    @cached_property
+    def reduced(self) -> Problem:
+        """The same problem, with as many columns as rows."""
+        problem, source = self._problem, self.source
+        size, targets = len(source.ones), source.targets[0]
+        block = Block(
+            np.divide(self._factor[0], source.ones[:, None], order="C"),
+            target=targets,
+            weights=source.shares,
+            offsets=source.offsets if problem.rows.has_offsets else None,
+        )
+        penalty = Penalty(np.zeros(size), np.full(size, self.ridge))
+        rows = Rows([block], problem.rows.n_threads)
+        return Problem(rows, problem.loss, penalty, problem.fit_intercept)
+
+    def narrowed(self, result: Result) -> Result:
+        """A model of the whole problem as one of `reduced` with the same scores."""
+        parameters = self._problem.from_user(result.coef, result.intercept)
+        scores = (self.source.scores(parameters) - parameters[:, -1:]) * self.source.ones
+        coef = solve_triangular(self._factor[0], scores.T, lower=True, check_finite=False).T
+        return replace(result, coef=coef, intercept=parameters[:, -1])
+
+    def widened(self, result: Result) -> Result:
+        """A model of `reduced` as one of the whole problem."""
+        lower = self._factor[0]
+        amounts = solve_triangular(lower, result.coef.T, "T", lower=True, check_finite=False).T
+        coef, intercept = self._problem.to_user(self._parameters(amounts, result.intercept))
+        history = replace(result.history, coef=None, intercept=None)
+        named = {"constant": named_constants(self._problem, self._constant), "dependent": ()}
+        return replace(result, coef=coef, intercept=intercept, history=history, **named)
+
+    def _parameters(self, amounts: Floats, levels: Floats) -> Floats:
+        coef, problem = self.source.products(amounts) * self.scale**2, self._problem
+        # A constant number is shifted to exactly 0, which spares most fits a search for one.
+        if problem.rows.n_numbers < problem.rows.n_columns or not coef.all():
+            means, variances = problem.rows.moments()
+            self._constant = (variances == 0) & (problem.fit_intercept | (means == 0))
+        return np.column_stack((coef * ~self._constant, levels))
+
+    @cached_property
+    def _factor(self) -> tuple[Floats, bool]:
+        lower, is_clear = self._factorised(self.products.copy())
+        damping = len(lower) * EPSILON * self.products.diagonal().max() + 1e-300
+        while not lower.diagonal().min() > 0:
+            lower, _ = self._factorised(self.products + damping * np.eye(len(lower)))
+            damping *= 10
+        return lower, is_clear
+
+    def _factorised(self, matrix: Floats) -> tuple[Floats, bool]:
+        """Its lower factor, whose diagonal is not positive if there is none, and if it is clear."""
+        norm = max(lapack.dlange("1", own.T) for own in (matrix, self.products))
+        lower, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
+        if failed:
+            return np.zeros_like(lower), False
+        return lower, bool(norm > 1e-200 and lapack.dpocon(lower, norm, "L")[0] > _CLEAR)
+
+
+def beside(matrix: Floats, directions: Floats, height: float) -> Floats:
+    """A symmetric matrix with these orthonormal directions made eigenvectors of value `height`."""
+    mixed = directions @ matrix
+    inside = mixed @ directions.T + height * np.eye(len(directions))
+    half = 0.5 * inside @ directions - mixed
+    out: Floats = np.vstack((directions, half)).T @ np.vstack((half, directions))
+    out += matrix
+    return out
