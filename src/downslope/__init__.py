@@ -35,14 +35,24 @@ if TYPE_CHECKING:
     )
     from downslope.solvers.textbook.function import minimize
     from downslope.training import Model, load, train
+    from downslope.training.unlabelled import (
+        Clustering,
+        Detection,
+        Reduction,
+        anomalies,
+        cluster,
+        reduce,
+    )
 
 __version__ = "0.1.0"
 __all__ = [
     "PCA",
     "AnomalyDetector",
+    "Clustering",
     "ConvergenceWarning",
     "DataError",
     "DataWarning",
+    "Detection",
     "DivergenceError",
     "ElasticNet",
     "ElasticNetCV",
@@ -58,12 +68,16 @@ __all__ = [
     "OptionError",
     "PoissonRegressor",
     "QuantileRegressor",
+    "Reduction",
     "Ridge",
     "RidgeCV",
     "TweedieRegressor",
+    "anomalies",
+    "cluster",
     "load",
     "minimize",
     "plot",
+    "reduce",
     "regularisation_path",
     "train",
 ]
@@ -93,6 +107,14 @@ __getattr__ = lazy_names(
         "plot": (),
         "solvers.textbook.function": ("minimize",),
         "training": ("Model", "load", "train"),
+        "training.unlabelled": (
+            "Clustering",
+            "Detection",
+            "Reduction",
+            "anomalies",
+            "cluster",
+            "reduce",
+        ),
     },
 )
 

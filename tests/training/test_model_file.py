@@ -62,7 +62,7 @@ def test_a_foreign_file_is_refused(saved, content):
 
 
 def test_a_newer_file_asks_for_an_upgrade(saved):
-    saved.write_text(json.dumps(json.loads(saved.read_bytes()) | {"version": 2}))
+    saved.write_text(json.dumps(json.loads(saved.read_bytes()) | {"version": 3}))
     with pytest.raises(DataError, match=r"newer.*Upgrade"):
         load(saved)
 

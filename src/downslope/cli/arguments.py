@@ -14,6 +14,12 @@ from typing import Any, NoReturn
 from downslope import __version__
 from downslope.tables.options import ReadOptions
 from downslope.training.options import Options, Placement, flag, keywords_of
+from downslope.training.unlabelled.options import (
+    FOR_FITS_ALONE,
+    AnomalyOptions,
+    ClusterOptions,
+    ReduceOptions,
+)
 
 _DATA = "CSV or other text, Parquet, Excel, JSON Lines or LIBSVM; a glob; or - for standard input"
 _TITLES = {
@@ -25,10 +31,15 @@ _TITLES = {
     "descent": "how to descend",
     "placement": "where to keep the rows",
     "computing": "where to fit",
+    "reducing": "components",
+    "grouping": "clusters",
+    "search": "how to descend",
+    "detecting": "anomalies",
 }
 _METAVARS = {"test": "FILE", "interact": "A:B", "missing": "VALUE", "splines": "SPEC"}
 _METAVARS |= {"sheet": "NAME", "separator": "MARK", "decimal": "MARK", "learning_rate": "RATE"}
 _METAVARS |= {"memory": "SIZE", "scheduler": "ADDRESS", "checkpoint": "FILE", "components": "K"}
+_METAVARS |= {"clusters": "K", "contamination": "SHARE", "support": "SHARE"}
 _METAVARS |= dict.fromkeys(
     ("target", "weights", "exposure", "group", "time", "features", "drop", "log", "categorical"),
     "COLUMN",
@@ -52,10 +63,13 @@ class _Parser(ArgumentParser):
 
 def parse(argv: Sequence[str] | None) -> tuple[str, dict[str, Any]]:
     """The command's name and the arguments that were given. Exits on --help or a mistake."""
-    parser = _Parser(prog="downslope", description="Train linear models on tables.")
+    parser = _Parser(
+        prog="downslope",
+        description="Train linear models on tables, or find components, clusters and anomalies.",
+    )
     parser.add_argument("--version", action="version", version=f"downslope {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
-    for declare in (_fit, _predict, _evaluate, _explore):
+    for declare in (_fit, _predict, _evaluate, _explore, _reduce, _cluster, _anomalies):
         summary = inspect.getdoc(declare)
         declare(commands.add_parser(declare.__name__[1:], help=summary, description=summary))
     found, unknown = parser.parse_known_args(argv)
@@ -71,10 +85,7 @@ def parse(argv: Sequence[str] | None) -> tuple[str, dict[str, Any]]:
 def _fit(parser: ArgumentParser) -> None:
     """Train a model on a table and show how good it is."""
     parser.usage = "%(prog)s DATA --target COLUMN [--model FILE] [--report FILE] [options]"
-    parser.add_argument("data", metavar="DATA", nargs="+", help=_DATA)
-    parser.add_argument("--model", type=Path, metavar="FILE", help="Save the model here.")
-    parser.add_argument("--report", type=Path, metavar="FILE", help="Write an HTML report here.")
-    _add_json(parser)
+    _add_data_and_results(parser)
     for name, record in Options.records().items():
         # One seed serves the splits and the descent.
         _add_record(parser, _TITLES[name], record, without=["seed"] * (name == "descent"))
@@ -112,9 +123,40 @@ def _explore(parser: ArgumentParser) -> None:
     _add_record(parser, _TITLES["reading"], ReadOptions, without=["categorical"])
 
 
+def _reduce(parser: ArgumentParser) -> None:
+    """Find the few combinations of a table's columns that hold most of its variance."""
+    _add_unlabelled(parser, ReduceOptions, "[--components K]", "components")
+
+
+def _cluster(parser: ArgumentParser) -> None:
+    """Sort a table's rows into groups of similar ones, and describe each group."""
+    _add_unlabelled(parser, ClusterOptions, "[--clusters K]", "cluster")
+
+
+def _anomalies(parser: ArgumentParser) -> None:
+    """List a table's oddest rows, and the columns that make them so."""
+    _add_unlabelled(parser, AnomalyOptions, "[--target COLUMN]", "distance and reasons")
+
+
+def _add_unlabelled(parser: ArgumentParser, options: Any, own: str, outputs: str) -> None:
+    parser.usage = f"%(prog)s DATA {own} [--output FILE] [--report FILE] [options]"
+    _add_data_and_results(parser)
+    help_ = f"Write each row's {outputs} here, as CSV."
+    parser.add_argument("--output", type=Path, metavar="FILE", help=help_)
+    for name, record in options.records().items():
+        _add_record(parser, _TITLES[name], record, without=FOR_FITS_ALONE)
+
+
+def _add_data_and_results(parser: ArgumentParser) -> None:
+    parser.add_argument("data", metavar="DATA", nargs="+", help=_DATA)
+    parser.add_argument("--model", type=Path, metavar="FILE", help="Save the model here.")
+    parser.add_argument("--report", type=Path, metavar="FILE", help="Write an HTML report here.")
+    _add_json(parser)
+
+
 def _add_model_and_data(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s MODEL DATA [options]"
-    parser.add_argument("model", type=Path, metavar="MODEL", help="a file from `fit --model`")
+    parser.add_argument("model", type=Path, metavar="MODEL", help="a file that --model wrote")
     parser.add_argument("data", metavar="DATA", nargs="+", help=_DATA)
     _add_record(parser, _TITLES["reading"], ReadOptions, without=["categorical"])
     _add_record(parser, _TITLES["placement"], Placement)

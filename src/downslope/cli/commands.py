@@ -5,8 +5,11 @@ from __future__ import annotations
 import io
 import json
 import sys
+from collections.abc import Collection, Iterable, Sequence
+from functools import partial
+from itertools import combinations
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from downslope.cli.csv_output import write_csv
 from downslope.cli.explore import explore as explore
@@ -15,9 +18,14 @@ from downslope.errors import ConvergenceWarning, DivergenceError, OptionError
 from downslope.training.files import check_destination, replacing
 from downslope.training.model import Model, load
 from downslope.training.options import Options, table_options
+from downslope.training.outputs import Columns
 from downslope.training.pipeline import input_paths, run_training
 from downslope.training.placing import local_paths
 from downslope.training.summary import describe_evaluation
+from downslope.training.unlabelled import model_type
+
+if TYPE_CHECKING:
+    from downslope.training.unlabelled.base import UnlabelledModel
 
 _FEATURES_SHOWN = 40
 
@@ -30,10 +38,7 @@ def fit(
     **keywords: Any,
 ) -> None:
     source, options = _source(data), Options.of(keywords)
-    for path in filter(None, (model, report)):
-        check_destination(path, input_paths(source, options))
-    if model and report and model.resolve() == report.resolve():
-        raise OptionError(f"--model and --report both name {report}. Give each its own file.")
+    _check_destinations(input_paths(source, options), model=model, report=report)
     try:
         predictor, training, run = run_training(source, options)
     except DivergenceError as error:
@@ -43,19 +48,72 @@ def fit(
             write_divergence(error, data, options, report)
             tell(f"Wrote a report on what went wrong to {str(report)!r}.")
         raise
-    fitted = Model(predictor, training, run)
+    _show(Model(predictor, training, run), run.concerns, model, report, as_json)
+
+
+def _unlabelled(
+    command: str,
+    data: list[str],
+    model: Path | None = None,
+    report: Path | None = None,
+    output: Path | None = None,
+    as_json: bool = False,
+    **keywords: Any,
+) -> None:
+    kind, source = model_type(command), _source(data)
+    options = kind.options_type.of(keywords)
+    inputs = local_paths(source, options.placement)
+    _check_destinations(inputs, model=model, report=report, output=output)
+    found = kind.run(source, options, partial(_write, output) if output else None)
+    _show(found, found.concerns, model, report, as_json, output)
+
+
+reduce, cluster, anomalies = (
+    partial(_unlabelled, name) for name in ("reduce", "cluster", "anomalies")
+)
+
+
+def _check_destinations(inputs: Collection[Path], **by_flag: Path | None) -> None:
+    given = {name: path for name, path in by_flag.items() if path is not None}
+    for path in given.values():
+        check_destination(path, inputs)
+    for (first, path), (second, other) in combinations(given.items(), 2):
+        if path.resolve() == other.resolve():
+            raise OptionError(
+                f"--{first} and --{second} both name {other}. Give each its own file."
+            )
+
+
+def _write(path: Path, names: Sequence[str], chunks: Iterable[Columns]) -> None:
+    with replacing(path) as file:
+        write_csv(file, names, chunks)
+
+
+def _show(
+    fitted: Model | UnlabelledModel,
+    concerns: Iterable[Warning],
+    model: Path | None,
+    report: Path | None,
+    as_json: bool,
+    output: Path | None = None,
+) -> None:
     if model is not None:
         fitted.save(model)
     print(_as_json(fitted.to_dict()) if as_json else fitted.summary(_FEATURES_SHOWN), flush=True)
-    for concern in run.concerns:
+    for concern in concerns:
         if isinstance(concern, ConvergenceWarning):
             tell(str(concern), "warning")
-    if model is not None and not as_json:
-        print(f"\nSaved the model to {str(model)!r}.")
-    if report is not None:
-        fitted.report(report)
-        if not as_json:
-            print("\n" * (model is None) + f"Wrote the report to {str(report)!r}.")
+    if not as_json and (output or model or report):
+        print()
+    for path, done in (
+        (output, "Wrote the rows"),
+        (model, "Saved the model"),
+        (report, "Wrote the report"),
+    ):
+        if path is not None and path is report:
+            fitted.report(path)
+        if path is not None and not as_json:
+            print(f"{done} to {str(path)!r}.")
 
 
 def predict(
@@ -70,8 +128,7 @@ def predict(
         check_destination(output, [model, *local_paths(source, table_options(keywords)[1])])
     predictions = fitted.predictions(source, interval, **keywords)
     if output is not None:
-        with replacing(output) as file:
-            write_csv(file, predictions.names, predictions)
+        _write(output, predictions.names, predictions)
     else:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8")
@@ -84,7 +141,8 @@ def predict(
 
 
 def evaluate(model: Path, data: list[str], as_json: bool = False, **reading: Any) -> None:
-    fitted = load(model)
+    if not isinstance(fitted := load(model), Model):
+        raise OptionError(f"{model} is from `{fitted.command}`, and has no scores. Use `predict`.")
     found = fitted.evaluate(_source(data), **reading)
     if as_json:
         rows = {"scored": found.scores.n_rows, "skipped": found.skipped}

@@ -15,9 +15,12 @@ if TYPE_CHECKING:
     from downslope.plot.losses import compare, loss, rate_search
     from downslope.plot.misses import predicted, residuals
     from downslope.plot.selection import learning_curve, penalty_curve, regularisation_path
+    from downslope.plot.unlabelled import anomalies, clusters, loadings, scree
 
 __all__ = [
+    "anomalies",
     "calibration",
+    "clusters",
     "coefficients",
     "compare",
     "confusion",
@@ -25,6 +28,7 @@ __all__ = [
     "effect",
     "fitted_line",
     "learning_curve",
+    "loadings",
     "loss",
     "penalty_curve",
     "predicted",
@@ -32,6 +36,7 @@ __all__ = [
     "regularisation_path",
     "residuals",
     "roc",
+    "scree",
 ]
 __getattr__ = lazy_names(
     __name__,
@@ -42,6 +47,7 @@ __getattr__ = lazy_names(
         "losses": ("compare", "loss", "rate_search"),
         "misses": ("predicted", "residuals"),
         "selection": ("learning_curve", "penalty_curve", "regularisation_path"),
+        "unlabelled": ("anomalies", "clusters", "loadings", "scree"),
     },
 )
 

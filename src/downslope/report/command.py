@@ -7,29 +7,29 @@ from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
 
-from downslope.training.options import RENAMED, Options, flag
+from downslope.training.options import RENAMED, flag
 from downslope.training.pipeline import named_files
 
 _NEGATIONS = {"day_first": "--month-first"}
 
 
-def reproduction(source: Sequence[str], options: Options) -> str:
+def reproduction(source: Sequence[str], options: object, command: str = "fit") -> str:
     """A shell command, or Python where a data frame or a function was given."""
     given = _given(options)
     plain = {name: value for name, value in given.items() if _is_plain(name, value)}
     if source and len(plain) == len(given):
         files = [f"./{name}" if name.startswith("-") and name != "-" else name for name in source]
         flags = [word for name, value in given.items() for word in _words(name, value)]
-        return shlex.join(["downslope", "fit", *files, *flags])
+        return shlex.join(["downslope", command, *files, *flags])
     data = repr(source[0] if len(source) == 1 else list(source)) if source else "data"
     keywords = (
         f"{name}={value!r}" if name in plain or name == "init" else f"{name}={name}"
         for name, value in given.items()
     )
-    return f"ds.train({', '.join([data, *keywords])})"
+    return f"ds.{'train' if command == 'fit' else command}({', '.join([data, *keywords])})"
 
 
-def _given(options: Options) -> dict[str, Any]:
+def _given(options: object) -> dict[str, Any]:
     """The options that differ from their defaults, by keyword."""
     given = {}
     for record in vars(options).values():

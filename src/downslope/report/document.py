@@ -21,14 +21,14 @@ from downslope.report.page import render
 from downslope.tables.names import counted
 from downslope.training.effects import Effect, Effects
 from downslope.training.files import check_destination, replacing
-from downslope.training.model import Model
+from downslope.training.model import Model, Shown
 from downslope.training.options import Options
 from downslope.training.record import Run
 from downslope.training.summary import coefficient_table, equation, main_part, score_table
 
 # These bound the page's size and the time to make it, whatever the table.
 _MOST_RANKED, _MOST_CURVES, _DOTS_A_CURVE = 10, 4, 500
-_MOST_COEFFICIENTS, _MOST_COLUMNS, _MOST_NOTES = 400, 500, 200
+_MOST_COEFFICIENTS, MOST_COLUMNS, MOST_NOTES = 400, 500, 200
 
 
 class Driver(NamedTuple):
@@ -39,7 +39,12 @@ class Driver(NamedTuple):
     swing: str
 
 
-def write_report(model: Model, path: Path) -> None:
+def write_report(model: Shown, path: Path) -> None:
+    if not isinstance(model, Model):
+        from downslope.report.unlabelled import write_unlabelled
+
+        write_unlabelled(model, path)
+        return
     check_destination(path, model.run.inputs if model.run else ())
     predictor, training, run = model.predictor, model.training, model.run
     drivers, curves = _drivers(model, run) if run else ([], [])
@@ -59,8 +64,8 @@ def write_report(model: Model, path: Path) -> None:
         scores=score_table(training.scores, main_part(training)),
         diagnostics=_diagnostic_pictures(model),
         columns=_treatments(model),
-        most_columns=_MOST_COLUMNS,
-        most_notes=_MOST_NOTES,
+        most_columns=MOST_COLUMNS,
+        most_notes=MOST_NOTES,
         command=run and reproduction(run.source, run.options),
     )
     with replacing(path) as file:

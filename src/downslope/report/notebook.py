@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from downslope.report.answer import answer
+from typing import Any
+
+from downslope.report.answer import Answer, answer
 from downslope.report.page import render
 from downslope.training.model import Model
 from downslope.training.summary import coefficient_table, main_part, score_table
@@ -10,12 +12,24 @@ from downslope.training.summary import coefficient_table, main_part, score_table
 _MOST_FEATURES = 15
 
 
-def notebook_view(model: Model) -> str:
+def notebook_view(model: Any) -> str:
+    if not isinstance(model, Model):
+        title, verdict = model.headlines()
+        return render(
+            "notebook.html",
+            answer=Answer(title, "", verdict, [], ""),
+            worries=model.account.warnings,
+            listings=model.listings(_MOST_FEATURES),
+            notes=model.account.notes,
+        )
     training = model.training
     return render(
         "notebook.html",
         answer=answer(model),
-        training=training,
-        scores=score_table(training.scores, main_part(training)),
-        coefficients=coefficient_table(model.predictor, _MOST_FEATURES),
+        worries=[finding.message for finding in training.findings],
+        listings=[
+            score_table(training.scores, main_part(training)),
+            coefficient_table(model.predictor, _MOST_FEATURES),
+        ],
+        notes=training.notes,
     )

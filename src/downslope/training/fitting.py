@@ -59,17 +59,16 @@ def fit(
     design = dataset.design(encoder, train, last=reported and not searches)
     objective = Objective(design.rows(train), dataset.outcome.loss, options, reported=reported)
     is_watched = options.descent.is_textbook and validation
-    watch = Watch(objective.placed(design.rows(validation)) if is_watched else None, callback)
+    watch = Watch(design.rows(validation) if is_watched else None, callback)
     try:
-        penalty = choose_penalty(dataset, design, objective)
-        result = penalty.unpenalised
-        if result is None or penalty.choice.alpha or callback:
-            result = objective.solve(penalty.choice.alpha, watch)
+        if options.coefficients.components is None:
+            penalty, result = _penalised(dataset, design, objective, watch)
+        else:
+            from downslope.training.components import fit_on_components
+
+            penalty, result = fit_on_components(objective, encoder, options, watch, reported)
     except CellError as error:
-        raise DataError(
-            f"The feature {encoder.names[int(error.column)]!r} reaches {error.value:g}, which is "
-            "too large to square. Change its unit, or name it in --log."
-        ) from None
+        raise too_large(encoder, error) from None
     warnings = concerns(result, encoder.names)
     robust = options.coefficients.standard_errors == "robust"
     predictor = Predictor(
@@ -83,6 +82,24 @@ def fit(
         objective.covariance(penalty.choice.alpha, result, robust=robust),
     )
     return Fit(predictor, design, objective, penalty, result, warnings)
+
+
+def _penalised(
+    dataset: Dataset, design: Design, objective: Objective, watch: Watch
+) -> tuple[Chosen, Result]:
+    penalty = choose_penalty(dataset, design, objective)
+    if penalty.unpenalised and not (penalty.choice.alpha or watch.callback):
+        return penalty, penalty.unpenalised
+    if watch.validation is not None:
+        watch = watch._replace(validation=objective.placed(watch.validation))
+    return penalty, objective.solve(penalty.choice.alpha, watch)
+
+
+def too_large(encoder: Encoder, error: CellError) -> DataError:
+    return DataError(
+        f"The feature {encoder.names[int(error.column)]!r} reaches {error.value:g}, which is "
+        "too large to square. Change its unit, or name it in --log."
+    )
 
 
 def _baseline(design: Design) -> Floats:

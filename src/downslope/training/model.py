@@ -17,9 +17,9 @@ from downslope.objective.loss import Floats
 from downslope.solvers.watch import Epoch
 from downslope.training.evaluation import evaluate
 from downslope.training.files import check_destination
-from downslope.training.model_file import read_model, write_model
+from downslope.training.model_file import fitted_parts, read_document, task_of, write_model
 from downslope.training.options import Options, table_options
-from downslope.training.outputs import Columns
+from downslope.training.outputs import Columns, Outputs
 from downslope.training.pipeline import run_training
 from downslope.training.predictions import Predictions
 from downslope.training.predictor import Predictor
@@ -54,12 +54,42 @@ def train(
     return Model(predictor, training, run)
 
 
-def load(path: str | PathLike[str]) -> Model:
-    """Read a model that `Model.save` or `downslope fit --model` wrote."""
-    return Model(*read_model(Path(path)))
+def load(path: str | PathLike[str]) -> Any:
+    """Read a model of any kind that its `save`, or a command's `--model`, wrote."""
+    return read_document(Path(path), _model_in)
 
 
-class Model:
+def _model_in(document: dict[str, Any]) -> Shown:
+    if (task := task_of(document)) is None:
+        return Model(*fitted_parts(document))
+    from downslope.training.unlabelled import model_type
+
+    return model_type(task).from_document(document)
+
+
+class Shown:
+    """What every kind of model does with its pages and its outputs."""
+
+    def report(self, path: str | PathLike[str]) -> None:
+        """Write one self-contained HTML page. An earlier file is replaced whole or not at all."""
+        from downslope.report.document import write_report
+
+        write_report(self, Path(path))
+
+    def _repr_html_(self) -> str:
+        from downslope.report.notebook import notebook_view
+
+        return notebook_view(self)
+
+    @staticmethod
+    def _predicted(predictions: Outputs) -> Columns:
+        chunks = list(predictions)
+        for note in predictions.notes():
+            warnings.warn(note, DataWarning, stacklevel=3)
+        return {name: np.concatenate([c[name] for c in chunks]) for name in predictions.names}
+
+
+class Model(Shown):
     """A trained model with all its preprocessing. Make one with `train` or `load`.
 
     Methods that take a table match its columns by name, and take the options that say how to read
@@ -194,28 +224,10 @@ class Model:
         check_destination(Path(path), self.run.inputs if self.run else ())
         write_model(Path(path), self.predictor, self.training)
 
-    def report(self, path: str | PathLike[str]) -> None:
-        """Write one self-contained HTML page. An earlier file is replaced whole or not at all."""
-        from downslope.report.document import write_report
-
-        write_report(self, Path(path))
-
-    def _repr_html_(self) -> str:
-        from downslope.report.notebook import notebook_view
-
-        return notebook_view(self)
-
     def _by_class(self, values: Sequence[Any]) -> Any:
         if len(values) == 1:
             return values[0]
         return dict(zip(self.predictor.outcome.classes, values, strict=True))
-
-    @staticmethod
-    def _predicted(predictions: Predictions) -> Columns:
-        chunks = list(predictions)
-        for note in predictions.notes():
-            warnings.warn(note, DataWarning, stacklevel=3)
-        return {name: np.concatenate([c[name] for c in chunks]) for name in predictions.names}
 
 
 def _search_as_dict(search: Any) -> dict[str, Any]:

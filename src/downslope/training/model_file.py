@@ -7,9 +7,10 @@ that has a default; anything else needs a new VERSION, and a way to read every o
 from __future__ import annotations
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -25,8 +26,11 @@ from downslope.training.outcome import Outcome
 from downslope.training.predictor import Predictor
 from downslope.training.record import Training
 
+Loaded = TypeVar("Loaded")
+
 FORMAT = "downslope-model"
-VERSION = 1
+# A file takes the lowest version that can hold it, so that older releases open all that they can.
+VERSION, _VERSION_WITH_TARGET = 2, 1
 _LINE = 100
 
 
@@ -45,10 +49,7 @@ def write_model(path: Path, predictor: Predictor, training: Training) -> None:
     terms = zip(
         predictor.encoder.names, predictor.coef.T.tolist(), predictor.spreads.tolist(), strict=True
     )
-    document = {
-        "format": FORMAT,
-        "version": VERSION,
-        "written_by": f"downslope {__version__}",
+    body = {
         **to_plain(_Head(predictor.outcome, intercept, baseline, predictor.unlog)),
         "features": [
             {"name": name, "coef": coef, "spread": spread} for name, coef, spread in terms
@@ -57,14 +58,32 @@ def write_model(path: Path, predictor: Predictor, training: Training) -> None:
         "training": to_plain(training),
         "covariance": _covariance_record(predictor.covariance),
     }
+    write_document(path, body)
+
+
+def write_document(path: Path, body: dict[str, Any], task: str | None = None) -> None:
+    """`task` names the command of a model that is not from `fit`."""
+    head = {"version": _VERSION_WITH_TARGET} if task is None else {"version": VERSION, "task": task}
+    document = {"format": FORMAT, **head, "written_by": f"downslope {__version__}", **body}
     with replacing(path) as file:
         file.write(_laid_out(document) + "\n")
 
 
-def read_model(path: Path) -> tuple[Predictor, Training]:
+def task_of(document: dict[str, Any]) -> str | None:
+    if document["version"] == _VERSION_WITH_TARGET:
+        return None
+    return from_plain(str, document["task"], "task")
+
+
+def fitted_parts(document: dict[str, Any]) -> tuple[Predictor, Training]:
+    return _predictor(document), from_plain(Training, document["training"], "training")
+
+
+def read_document(path: Path, build: Callable[[dict[str, Any]], Loaded]) -> Loaded:
+    """What `build` makes of a model file. Whatever it trips over is reported as damage."""
     document = _parsed(path)
     try:
-        return _predictor(document), from_plain(Training, document["training"], "training")
+        return build(document)
     except DataError as error:
         raise DataError(f"{path}: {error}") from None
     except (KeyError, TypeError, ValueError, OverflowError) as error:
@@ -111,10 +130,10 @@ def _predictor(document: dict[str, Any]) -> Predictor:
     return Predictor(
         head.outcome,
         encoder,
-        _numbers([f["coef"] for f in features], (n_features, n_scores), "coefficients").T.copy(),
-        _numbers(head.intercept, (n_scores,), "intercept"),
-        _numbers([f["spread"] for f in features], (n_features,), "spreads"),
-        _numbers(head.baseline, (n_scores,), "baseline"),
+        numbers([f["coef"] for f in features], (n_features, n_scores), "coefficients").T.copy(),
+        numbers(head.intercept, (n_scores,), "intercept"),
+        numbers([f["spread"] for f in features], (n_features,), "spreads"),
+        numbers(head.baseline, (n_scores,), "baseline"),
         head.unlog,
         _covariance(document["covariance"], (n_scores, n_features + 1, n_features + 1)),
     )
@@ -135,7 +154,8 @@ def _covariance(record: Any, shape: tuple[int, ...]) -> Covariance | Withheld:
     return covariance
 
 
-def _numbers(plain: Any, shape: tuple[int, ...], what: str) -> Floats:
+def numbers(plain: Any, shape: tuple[int, ...], what: str) -> Floats:
+    """Finite numbers in this shape, from nested lists."""
     values = np.array(plain)
     fits = values.shape == shape or values.size == 0 == shape[0]
     if values.dtype.kind not in "if" or not fits or not np.isfinite(values).all():

@@ -73,6 +73,8 @@ class Objective:
         asked = self._options.coefficients.standard_errors
         if asked == "none" or not self._reported:
             return Withheld("--standard-errors is none")
+        if self._options.coefficients.components is not None:
+            return Withheld("--components pulls the coefficients towards the leading components")
         size = self.loss.n_scores * self.rows.n_columns
         if asked == "auto" and size > MOST_COEFFICIENTS_WITH_ERRORS:
             return Withheld(

@@ -44,16 +44,17 @@ class Chosen:
     choice: PenaltyChoice
     curve: PenaltyCurve | None = None
     unpenalised: Result | None = None
+    is_on_components: bool = False
 
 
 def may_search(dataset: Dataset, train: Part, n_features: int) -> bool:
     """Whether `choose_penalty` may go back to the table, to learn the preprocessing of folds."""
     options = dataset.options
-    if options.coefficients.kind == "auto":
+    if options.coefficients.kind == "auto" and options.coefficients.components is None:
         n_rows = dataset.outcome.informative_rows(train.by_kind)
         n_coefficients = n_features * max(1, dataset.outcome.loss.n_scores - 1)
         return not _descends_by_hand(options) and n_rows < ROWS_PER_COEFFICIENT * n_coefficients
-    return options.coefficients.kind != "none" and options.coefficients.alpha is None
+    return options.coefficients.kind not in ("auto", "none") and options.coefficients.alpha is None
 
 
 def choose_penalty(dataset: Dataset, design: Design, objective: Objective) -> Chosen:

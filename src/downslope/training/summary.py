@@ -13,7 +13,7 @@ from downslope.training.estimates_table import INTERCEPT, estimates_rows
 from downslope.training.predictor import Predictor
 from downslope.training.record import CurvePoint, Evaluation, Run, Training
 from downslope.training.scores import Metric, Scores, defined
-from downslope.training.text import bullets, number, paragraphs, table
+from downslope.training.text import bullets, number, paragraphs, table, table_with_prose
 
 _LEVEL = 0.95
 _MOST_EQUATION_TERMS = 3
@@ -29,11 +29,12 @@ class Listing(NamedTuple):
 
     title: str
     tables: dict[str, list[list[str]]]
+    ends_in_prose: bool = False
 
     def lines(self) -> list[str]:
-        lines = [self.title]
+        lines, laid_out = [self.title], table_with_prose if self.ends_in_prose else table
         for heading, rows in self.tables.items():
-            lines += [f"  {heading}:"] * (len(self.tables) > 1) + table(rows)
+            lines += [f"  {heading}:"] * (len(self.tables) > 1) + laid_out(rows)
         return lines
 
 

@@ -27,6 +27,13 @@ def number(value: float, digits: int = 6) -> str:
     return f"{value:,.0f}" if 10**digits <= abs(value) < 1e12 else f"{value:z,.{digits}g}"
 
 
+def percent(share: float) -> str:
+    """A share that is not quite none or all never shows as that."""
+    if 0 < share < 0.001:
+        return f"{100 * share:.1g}%" if share > 1e-6 else "0.0%"
+    return "99.9%" if 0.999 < share < 1 - 1e-9 else f"{share:z.1%}"
+
+
 def bullets(title: str, sentences: Iterable[str]) -> list[str]:
     wrapper = textwrap.TextWrapper(
         WIDTH, "  - ", "    ", break_long_words=False, break_on_hyphens=False
@@ -46,6 +53,16 @@ def table(rows: list[list[str]]) -> list[str]:
         ]
         padded = [first + gaps[0], *(gap + cell for gap, cell in zip(gaps[1:], rest, strict=True))]
         lines.append(("  " + "   ".join(padded)).rstrip())
+    return lines
+
+
+def table_with_prose(rows: list[list[str]]) -> list[str]:
+    """A table whose last column is wrapped, and aligned to the left."""
+    lines = []
+    for start, row in zip(table([[*row[:-1], "|"] for row in rows]), rows, strict=True):
+        indent = _width(start) - 1
+        first, *rest = textwrap.wrap(printable(row[-1]), max(40, WIDTH - indent)) or [""]
+        lines += [(start[:-1] + first).rstrip(), *(" " * indent + line for line in rest)]
     return lines
 
 

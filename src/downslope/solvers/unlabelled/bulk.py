@@ -153,14 +153,17 @@ def _strongest(gaps: Floats, levels: Floats, precision: Floats, limit: float) ->
     every, pulls = np.arange(n_rows), gaps @ precision
     left, levels = np.vecdot(pulls, gaps) + levels.sum(axis=1), levels.copy()
     pivots, steps = np.tile(precision.diagonal(), (n_rows, 1)), []
-    picked = np.full((n_rows, MOST_REASONS), -1)
+    picked, wanted = np.full((n_rows, MOST_REASONS), -1), np.ones(n_rows, bool)
+    # A later reason must be a fair part of the whole, or far beyond the limit on its own.
+    least = np.minimum(0.1 * left, 9 * limit)
     for turn in range(MOST_REASONS):
         is_open = pivots > 1e-12 * precision.diagonal()
         gains = np.hstack((pulls**2 / np.where(is_open, pivots, np.inf), levels))
         best = gains.argmax(axis=1)
-        wanted = (gains[every, best] > 0) & ((left > limit) | (turn == 0))
+        gain = gains[every, best]
+        wanted &= (gain > 0) & (((left > limit) & (gain > least)) | (turn == 0))
         picked[wanted, turn] = best[wanted]
-        left -= gains[every, best]
+        left -= gain
         levels[best >= width, best[best >= width] - width] = 0.0
         if width:
             j, frees = np.minimum(best, width - 1), wanted & (best < width)

@@ -50,7 +50,7 @@ def diagnose(fit: Fit, training: Training, sample: Sample) -> tuple[Finding, ...
         # What an exact fit leaves is rounding, which has patterns of its own.
         if leak is None and fit.result.converged and not _is_exact(train):
             found.append(find_curves(numbers))
-        if not fit.penalty.choice.alpha:
+        if not (fit.penalty.choice.alpha or fit.penalty.is_on_components):
             found.append(find_collinear(numbers, _columns(fit, fit.result.dependent)))
     if outcome.classes and not fit.design.balances_classes:
         found.append(_imbalance(outcome.classes, fit.design.class_shares))

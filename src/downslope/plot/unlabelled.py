@@ -1,0 +1,184 @@
+"""Pictures of components, clusters and anomalies."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib import patheffects, ticker
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+
+from downslope.errors import OptionError
+from downslope.objective.loss import Floats
+from downslope.plot.canvas import axes, labelled, legend, literal, log_scale, rows_note
+from downslope.plot.palette import BLUE, INK, MUTED, RED, RULE, SERIES
+from downslope.plot.sources import fitted
+from downslope.rows import Rows
+from downslope.solvers.unlabelled.flat_map import FlatMap, flat_map
+from downslope.solvers.unlabelled.silhouette import Trial, best_count
+from downslope.training.unlabelled import Clustering, Detection, Reduction
+from downslope.training.unlabelled.census import BIN_EDGES, by_distance
+
+_MOST_BARS, _MOST_ACROSS, _MOST_NUMBERED = 30, 6, 30
+_MARKERS = "os^Dv"
+_SIGNED = LinearSegmentedColormap.from_list("signed", [RED, "white", BLUE])
+
+
+def scree(model: Any, *, ax: Axes | None = None) -> Axes:
+    """Each component's share of the variance, for a `PCA` or what `reduce` returns."""
+    if isinstance(model, Reduction):
+        kept, later = model.shares, model.later_shares
+    else:
+        kept, later = _having(model, "components_", "PCA", "reduce").explained_variance_ratio_, []
+    shares, ax = np.append(kept, later)[: max(_MOST_BARS, len(kept))], axes(ax)
+    places = np.arange(1, len(shares) + 1)
+    if len(kept) > 3 * _MOST_BARS:
+        ax.fill_between(places, shares, color=BLUE, label="each")
+    else:
+        ax.bar(places[: len(kept)], kept, color=BLUE, label="kept")
+    if len(shares) > len(kept):
+        ax.bar(places[len(kept) :], shares[len(kept) :], color=MUTED, alpha=0.5, label="left out")
+    marker = "." if len(shares) <= _MOST_BARS else ""
+    ax.plot(places, np.cumsum(shares), color=INK, marker=marker, linewidth=1, label="in all")
+    ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))
+    ax.yaxis.set_major_formatter(ticker.PercentFormatter(1.0))
+    ax.set_xlim(0.4, len(shares) + 0.6)
+    ax.grid(False, axis="x")
+    legend(ax, loc="center right")
+    return labelled(ax, "Variance by component", "component", "share of the variance")
+
+
+def loadings(model: Any, *, most: int = 12, ax: Axes | None = None) -> Axes:
+    """How the first components are made up, of the `most` features that count most in them."""
+    if isinstance(model, Reduction):
+        names, directions, shares = model.encoder.names, model.directions, model.shares
+    else:
+        directions = _having(model, "components_", "PCA", "reduce").components_
+        names, shares = model._layout.coefficient_names(), model.explained_variance_ratio_
+    directions, ax = directions[:_MOST_ACROSS], axes(ax)
+    shown = np.argsort(-(shares[:_MOST_ACROSS] @ directions**2), kind="stable")[:most]
+    # Features are grouped by the component that they count most in.
+    shown = shown[np.argsort(np.abs(directions[:, shown]).argmax(axis=0), kind="stable")]
+    cells = directions[:, shown].T
+    reach = float(np.abs(cells).max()) or 1.0
+    edges = np.arange(cells.shape[1] + 1) + 0.5, np.arange(len(cells) + 1) - 0.5
+    ax.pcolormesh(*edges, cells, cmap=_SIGNED, vmin=-reach, vmax=reach, edgecolor="white")
+    for i, k in np.argwhere(np.abs(cells) >= 0.25 * reach).tolist():
+        colour = "white" if abs(cells[i, k]) > 0.75 * reach else INK
+        text = f"{cells[i, k]:.2f}".replace("-", "−")
+        ax.text(k + 1, i, text, ha="center", va="center_baseline", color=colour, fontsize="x-small")
+    ax.set_xticks(places := range(1, cells.shape[1] + 1), list(map(str, places)))
+    ax.set_yticks(range(len(shown)), [literal(names[j], 22) for j in shown])
+    ax.set_ylim(len(shown) - 0.5, -0.5)
+    ax.grid(False)
+    ax.spines[:].set_visible(False)
+    ax.tick_params(length=0)
+    note = f"the {len(shown)} largest of {len(names):,}" * (len(shown) < len(names))
+    return labelled(ax, "Loadings", "component", "", note)
+
+
+def clusters(model: Any, X: Any = None, *, ax: Axes | None = None) -> Axes:
+    """Rows on their first two principal components: of `KMeans` and X, or from `cluster`."""
+    found, first = _flat_map_of(model, X), int(isinstance(model, Clustering))
+    ax, size = axes(ax), 6 if len(found.points) < 100 else 4 if len(found.points) < 500 else 2.8
+    is_line = not found.shares[1]
+    heights = np.random.default_rng(0).random(len(found.points)) - 0.5 if is_line else None
+    x, y = found.points[:, 0], found.points[:, 1] if heights is None else heights
+    for k, centre in enumerate(found.centres):
+        look: dict[str, Any] = {"color": SERIES[k % len(SERIES)], "markeredgewidth": 0}
+        own, marker = found.labels == k, _MARKERS[k % len(_MARKERS)]
+        ax.plot(x[own], y[own], marker, markersize=size, alpha=0.55, **look)
+        if k < _MOST_NUMBERED:
+            halo = [patheffects.withStroke(linewidth=3, foreground="white")]
+            place: dict[str, Any] = {"ha": "center", "va": "center", "clip_on": True}
+            ax.text(centre[0], centre[1], str(k + first), weight="bold", path_effects=halo, **place)
+    hidden = _frame(ax, np.column_stack((x, y)), found.centres[np.unique(found.labels)])
+    note = rows_note(len(x), found.n_rows) + f"; {hidden} lie outside" * bool(hidden)
+    names = [f"component {k + 1} ({share:.0%} of variance)" for k, share in enumerate(found.shares)]
+    if is_line:
+        ax.set_yticks([])
+    return labelled(ax, "Clusters", names[0], "" if is_line else names[1], note)
+
+
+def _frame(ax: Axes, points: Floats, centres: Floats) -> int:
+    """Keep a few far rows from squeezing the others into a corner. Says how many are cut off."""
+    low, high = np.quantile(points, [0.01, 0.99], axis=0)
+    low, high = low - (high - low) / 2, high + (high - low) / 2
+    inside = ((points >= low) & (points <= high)).all(axis=1)
+    seen = np.vstack((points[inside], centres))
+    low, high = seen.min(axis=0), seen.max(axis=0)
+    margin = np.where(high > low, 0.05 * (high - low), 1.0)
+    low, high = low - margin, high + margin
+    ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
+    return int(np.count_nonzero(((points < low) | (points > high)).any(axis=1)))
+
+
+def _flat_map_of(model: Any, X: Any) -> FlatMap:
+    if isinstance(model, Clustering):
+        if model.course is None:
+            raise OptionError("A model file keeps no rows to draw. Plot the model from `cluster`.")
+        return model.course.flat_map
+    centres = _having(model, "cluster_centers_", "KMeans", "cluster").cluster_centers_
+    if X is None:
+        raise OptionError("An estimator keeps no rows to draw. Pass X too.")
+    design = model._matched(X)
+    centres = design.to_block_order(centres)
+    return flat_map(Rows([design.block]), centres, np.ones(centres.shape[1]))
+
+
+def anomalies(model: Any, X: Any = None, *, ax: Axes | None = None) -> Axes:
+    """How many rows lie at each distance: of `AnomalyDetector` and X, or from `anomalies`."""
+    if isinstance(model, Detection):
+        if model.census is None:
+            raise OptionError(
+                "A model file keeps no rows to draw. Plot the model from `anomalies`."
+            )
+        counts, limit = model.census.by_distance, model.limit
+    else:
+        limit = -_having(model, "offset_", "AnomalyDetector", "anomalies").offset_
+        if X is None:
+            raise OptionError("An estimator keeps no rows to draw. Pass X too.")
+        counts = by_distance(-np.asarray(model.score_samples(X)))
+    used, ax = np.flatnonzero(counts), axes(ax)
+    edges, counts = BIN_EDGES[used[0] : used[-1] + 2], counts[used[0] : used[-1] + 1]
+    # The limit cuts its bin in two, so that the colours change exactly there.
+    for colour, own in ((BLUE, edges.clip(max=limit)), (RED, edges.clip(min=limit))):
+        ax.stairs(np.maximum(counts, 0.6), own, baseline=0.6, fill=True, color=colour)
+    ax.axvline(limit, color=INK, linestyle="--", linewidth=1, label=f"limit: {limit:.3g}")
+    ax.set(xlim=(0.9 * min(edges[0], limit or np.inf), 1.1 * max(edges[-1], limit)))
+    ax.set(ylim=(0.6, max(10, 1.5 * counts.max())))
+    log_scale(ax, "x")
+    log_scale(ax, "y")
+    legend(ax, loc="upper right")
+    return labelled(ax, "Rows by distance", "distance (log scale)", "rows (log scale)")
+
+
+def silhouettes(trials: Sequence[Trial], ax: Axes | None = None) -> Axes:
+    counts, widths = [trial.count for trial in trials], [trial.silhouette for trial in trials]
+    axes_ = axes(ax)
+    axes_.plot(counts, widths, "o-", color=BLUE)
+    axes_.axvline(
+        best := best_count(list(trials)), color=RED, linestyle="--", label=f"chosen: {best}"
+    )
+    axes_.set_xticks(counts, list(map(str, counts)))
+    axes_.set_ylim(bottom=min(0.0, *widths))
+    legend(axes_, loc="lower right")
+    return labelled(axes_, "How many clusters", "clusters", "silhouette")
+
+
+def culprits(counts: Mapping[str, int], ax: Axes | None = None) -> Axes:
+    names, ax = sorted(counts, key=counts.__getitem__, reverse=True)[:10], axes(ax)
+    ax.barh(range(len(names)), [counts[name] for name in names], color=RED, edgecolor=RULE)
+    ax.set_yticks(range(len(names)), [literal(name, 22) for name in names])
+    ax.set_ylim(max(len(names), 4) - 0.5, -0.5)
+    ax.xaxis.set_major_locator(ticker.MaxNLocator(5, integer=True))
+    ax.grid(False, axis="y")
+    return labelled(ax, "What makes rows odd", "anomalies", "")
+
+
+def _having(model: Any, attribute: str, estimator: str, function: str) -> Any:
+    if not hasattr(model, "fit") or not hasattr(fitted(model), attribute):
+        raise OptionError(f"This plot needs a fitted {estimator}, or a model from `{function}`.")
+    return model

@@ -1,0 +1,183 @@
+"""A table's odd rows, and which columns make them so."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from downslope.objective.loss import Floats
+from downslope.rows import Rows
+from downslope.solvers.unlabelled.bulk import Bulk, find_bulk
+from downslope.solvers.unlabelled.cutoff import choose_limit
+from downslope.solvers.unlabelled.expectation import find_expectation
+from downslope.solvers.unlabelled.options import read_contamination
+from downslope.tables import Chunk, Encoder, Table
+from downslope.tables.names import counted, listed
+from downslope.tables.records import from_plain, require
+from downslope.training.outputs import Columns, Fallbacks
+from downslope.training.summary import Listing
+from downslope.training.text import number, percent
+from downslope.training.unlabelled.base import Account, UnlabelledModel
+from downslope.training.unlabelled.census import Census, OddRow, take_census
+from downslope.training.unlabelled.inspector import Inspector, as_text, encoder_to_inspect
+from downslope.training.unlabelled.options import AnomalyOptions
+
+_CROWD = 0.05
+
+
+def anomalies(data: Any, target: str | int | None = None, **options: Any) -> Detection:
+    """Find the odd rows of a table: a path, a glob, a data frame or a dictionary of columns.
+
+    `options` are those of `downslope anomalies`, with underscores for hyphens: `top=100`.
+    """
+    return Detection.trained(data, {"target": target, **options})
+
+
+@dataclass(eq=False, repr=False)
+class Detection(UnlabelledModel):
+    """A row is an anomaly if its distance is beyond `limit`.
+
+    Attributes:
+        count: How many of the training rows are.
+        census: The oddest of them, and more to draw. None once loaded.
+    """
+
+    command = "anomalies"
+    options_type = AnomalyOptions
+
+    inspector: Inspector
+    count: int
+    census: Census | None = field(default=None, kw_only=True)
+
+    @classmethod
+    def encoder_for(cls, table: Table, options: AnomalyOptions) -> Encoder:
+        return encoder_to_inspect(table, options.features, options.detecting.target)
+
+    @classmethod
+    def learn(cls, table: Table, encoder: Encoder, options: AnomalyOptions) -> Self:
+        asked = options.detecting
+        target = None if asked.target is None else table.find(asked.target)
+        inspector = Inspector(encoder, target, Bulk(np.empty(0), np.empty((0, 0)), ()), 0.0)
+        rows = Rows.of(table.chunks.map(inspector.encoded))
+        if target is not None:
+            model = find_expectation(rows, inspector.target_column, asked.support)
+            inspector = replace(inspector, yardstick=model)
+        else:
+            inspector = replace(inspector, yardstick=find_bulk(rows, asked.support))
+            if any(table.columns[name].n_missing for name in inspector.number_columns):
+                rows = Rows.of(table.chunks.map(inspector.block))
+        share = read_contamination("contamination", asked.contamination)
+        inspector = replace(inspector, limit=choose_limit(rows, inspector.yardstick, share))
+        census = take_census(table, inspector, asked.top)
+        notes = (*table.notes, *encoder.notes, *_notes(table, inspector, share))
+        warnings = _warnings(census, table.n_rows) if share is None else ()
+        account = Account(table.n_rows, notes, warnings)
+        return cls(encoder, account, inspector, census.count, census=census)
+
+    def parts(self) -> dict[str, Any]:
+        return {"anomalies": self.count, **self.inspector.to_record()}
+
+    @classmethod
+    def from_parts(cls, encoder: Encoder, account: Account, record: dict[str, Any]) -> Self:
+        count = from_plain(int, record["anomalies"], "anomalies")
+        require(0 <= count <= account.rows, "there are more anomalies than rows")
+        return cls(encoder, account, Inspector.from_record(encoder, record), count)
+
+    @property
+    def limit(self) -> float:
+        return self.inspector.limit
+
+    @property
+    def ranked(self) -> list[OddRow]:
+        """The oddest training rows, the very oddest first. The model file keeps none."""
+        return self.census.oddest if self.census else []
+
+    @property
+    def names(self) -> list[str]:
+        return ["anomaly", "distance", "reasons"]
+
+    def columns(self, chunk: Chunk) -> Columns:
+        block = self.inspector.block(chunk)
+        distances = self.inspector.distances(block)
+        is_odd, reasons = distances > self.limit, np.full(chunk.n_rows, "", object)
+        reasons[is_odd] = list(
+            map(as_text, self.inspector.reasons(chunk, block, is_odd.nonzero()[0]))
+        )
+        return {"anomaly": is_odd.astype(np.int8), "distance": distances, "reasons": reasons}
+
+    def _with_fallbacks(self, chunk: Chunk) -> tuple[Columns, Fallbacks]:
+        return self.columns(chunk), self.inspector.fallbacks(chunk)
+
+    def predict(self, data: Any, **reading: Any) -> NDArray[np.bool_]:
+        """Whether each row is an anomaly."""
+        return self._predicted(self.predictions(data, **reading))["anomaly"].astype(bool)
+
+    def distances(self, data: Any, **reading: Any) -> Floats:
+        """How odd each row is. It is NaN where the target, if there is one, is missing."""
+        return self._predicted(self.predictions(data, **reading))["distance"]
+
+    def headlines(self) -> list[str]:
+        target, n_columns = self.inspector.target, len(self.encoder.columns)
+        how = f"from the bulk of the rows, over {counted(n_columns, 'column')}"
+        if target is not None:
+            how = f"of {target} from what {counted(n_columns - 1, 'other column')} would predict"
+        found = f"{self.count:,} {'anomaly' if self.count == 1 else 'anomalies'}"
+        share = percent(self.count / self.account.rows)
+        return [
+            f"{found} in {counted(self.account.rows, 'row')} ({share})",
+            f"An anomaly has a distance of over {number(self.limit, 3)} {how}.",
+        ]
+
+    def listings(self, most_features: int) -> list[Listing]:
+        if not (census := self.census) or not census.oddest:
+            return []
+        has_files = len({odd.source for odd in census.oddest}) > 1 or len(self.inputs) > 1
+        heads = ["row", *filter(None, [census.id_column]), "distance", "why"]
+        body = [
+            [
+                f"{odd.row:,}" + f" of {odd.source}" * has_files,
+                *([odd.id or ""] if census.id_column else []),
+                number(odd.distance, 3),
+                as_text(odd.reasons),
+            ]
+            for odd in census.oddest
+        ]
+        title = f"The {counted(len(body), 'oddest row')}"
+        title += " (not all are anomalies)" if 0 < self.count < len(body) else ""
+        return [Listing(title, {"": [heads, *body]}, ends_in_prose=True)]
+
+    def findings(self) -> dict[str, Any]:
+        return {
+            "target": self.inspector.target,
+            "anomalies": self.count,
+            "limit": self.limit,
+            "by_column": dict(self.census.by_column.most_common()) if self.census else None,
+            "ranked": [asdict(odd) | {"anomaly": odd.distance > self.limit} for odd in self.ranked],
+        }
+
+
+def _notes(table: Table, inspector: Inspector, share: float | None) -> list[str]:
+    notes, target = [], inspector.target
+    gappy = [name for name in inspector.number_columns if table.columns[name].n_missing]
+    if target is None and gappy:
+        notes.append(f"A row is judged without its missing cells, in {listed(gappy)}.")
+    if target is not None and (n_missing := table.columns[target].n_missing):
+        notes.append(f"{counted(n_missing, 'row')} with no {target!r} cannot be judged.")
+    if share is None:
+        notes.append(
+            "The limit is where distances stand out; --contamination sets a share instead."
+        )
+    return notes
+
+
+def _warnings(census: Census, n_rows: int) -> tuple[str, ...]:
+    if census.count <= max(_CROWD * n_rows, 10):
+        return ()
+    names = [name for name, _ in census.by_column.most_common(3)]
+    return (
+        f"So many anomalies are likelier a long tail or a second group, mostly in {listed(names)}. "
+        "--log draws a long tail in, and `downslope cluster` finds groups.",
+    )
