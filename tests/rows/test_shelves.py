@@ -63,6 +63,12 @@ def test_runs_cover_every_item_once(place):
     assert shelf.reduced(firsts, lambda a, b: a + b) == list(range(9))
 
 
+def test_many_sources_are_merged_in_order(place):
+    shelf, _ = counting(place, [1] * 35)
+    found = shelf.reduced(lambda run: [item[0] for item in run], lambda a, b: a + b)
+    assert found == list(range(35))
+
+
 def test_a_drained_shelf_hands_over_its_items(place):
     shelf, _ = counting(place)
     kept = shelf.drain().map(lambda item: item[:600] + 1).keep()

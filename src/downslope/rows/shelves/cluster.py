@@ -6,6 +6,7 @@ task, the items are handled as in any one process: on threads, and spilled past 
 
 from __future__ import annotations
 
+import copy
 import pickle
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -30,7 +31,7 @@ from downslope.rows.threads import serial_blas
 _CONNECT_SECONDS, _FIRST_WORKER_SECONDS = 10, 60
 # Dask starts its own spilling at 60% of a worker's limit.
 _WORKER_SHARE = 0.4
-_SHARDS_PER_GATHER = 64
+_SHARDS_PER_GATHER, _FAN_IN = 64, 16
 # Task names. Only the tasks that read may be moved to an idle worker.
 _READ, _VISIT = "downslope_read", "downslope_visit"
 
@@ -92,12 +93,22 @@ class Cluster(Site):
         return self._gathered(plan, lambda site, own: list(site.each(own)))
 
     def runs(self, plan: Plan, summarise: Any, most: int, merge: Any) -> Iterator[Any]:
-        def work(site: Site, own: Plan) -> list[Any]:
-            if merge is None:
-                return list(site.runs(own, summarise, 1, None))
-            return [reduce(merge, site.runs(own, summarise, most, None))]
-
-        return self._gathered(plan, work)
+        if merge is None:
+            return self._gathered(plan, lambda site, own: list(site.runs(own, summarise, 1, None)))
+        by_shard = self._submit(
+            plan, lambda site, own: reduce(merge, site.runs(own, summarise, most, None))
+        )
+        shards, futures, recipe = list(by_shard), list(by_shard.values()), cloudpickle.dumps(merge)
+        del by_shard
+        # Merging in a tree keeps what reaches the client from growing with the cluster.
+        while len(futures) > _FAN_IN:
+            groups = [futures[i : i + _FAN_IN] for i in range(0, len(futures), _FAN_IN)]
+            futures = self._map(_VISIT, _merged, [(recipe, group) for group in groups])
+        with _naming_losses():
+            found = self.client.gather(futures)
+        for shard in shards:
+            plan.put_back(shard)
+        return iter(found)
 
     def keep(self, plan: Plan) -> Holder:
         futures = self._submit(plan, lambda site, own: _Shard(site.keep(own)))
@@ -238,6 +249,11 @@ def _describe(shard: _Shard) -> tuple[int, Any]:
 
 def _call(function: bytes, *arguments: Any) -> Any:
     return pickle.loads(function)(*map(_opened, arguments))
+
+
+def _merged(recipe: bytes, summaries: list[Any]) -> Any:
+    # A merge may write to its first argument, and Dask may need that again if a worker is lost.
+    return reduce(pickle.loads(recipe), summaries[1:], copy.deepcopy(summaries[0]))
 
 
 def _visit(recipe: bytes, positions: _Sealed, *inputs: Any) -> Any:

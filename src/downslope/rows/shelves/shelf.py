@@ -78,7 +78,7 @@ class Shelf(Generic[Item]):
         merge: Callable[[Outcome, Outcome], Outcome],
         most_runs: int = _MOST_RUNS,
     ) -> Outcome:
-        """The runs' summaries merged in order. From a cluster, only one a source travels."""
+        """The runs' summaries merged in order. On a cluster, the workers do most merging."""
         summaries: Iterator[Outcome] = self._site.runs(self._plan, summarise, most_runs, merge)
         return reduce(merge, summaries)
 
