@@ -30,6 +30,7 @@ from downslope.estimators.watching import (
 from downslope.objective.loss import Floats, Loss
 from downslope.objective.penalty import Penalty, check_l1_ratio, checked_factors
 from downslope.rows.block import Block
+from downslope.rows.devices import check_device, gpu_of, on_host, rows_on, rows_where_x_is, using
 from downslope.rows.predict import predict_scores
 from downslope.rows.rows import LARGEST_CELL, Rows
 from downslope.solvers.dispatch import check_pairing, solve
@@ -37,6 +38,7 @@ from downslope.solvers.options import Descent
 from downslope.solvers.problem import Problem
 from downslope.solvers.progress import ProgressBar
 from downslope.solvers.result import History, Result, Status
+from downslope.solvers.textbook.distributable import check_for_gpu
 from downslope.solvers.verdict import concerns
 from downslope.solvers.watch import Watch
 
@@ -60,6 +62,7 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         positive: Whether the coefficients must be 0 or more.
         penalty_factor: What the penalty is multiplied by, for each coefficient. 0 frees it.
         n_jobs: How many threads to use, BLAS included. None means every core.
+        device: Where to fit: "cpu", "cuda", or one such as "cuda:1". None means where X is.
         warm_start: Whether `fit` goes on from where the last one ended.
         validation_fraction: The share of rows to hold out and watch (0.1 with `early_stopping`).
         callback: Called with an `Epoch` after each one. Returning True stops the fit.
@@ -76,6 +79,7 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
     positive: bool = False
     penalty_factor: Any = None
     n_jobs: int | None = None
+    device: str | None = None
     solver: str = Descent.solver
     learning_rate: Any = Descent.learning_rate
     schedule: str = Descent.schedule
@@ -140,11 +144,12 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         `X_val` and `y_val` are rows to watch the validation loss on.
         """
         descent = self._descent()
-        layout, design = learn_design(X)
-        problem, held_out = self._problem(design, y, sample_weight, offset), None
-        if X_val is not None or y_val is not None:
-            held_out = self._given_rows(X_val, y_val, layout, design, problem)
-        elif self.early_stopping or self.validation_fraction:
+        with using(gpu := self._gpu_for(X, descent)):
+            layout, design = learn_design(X, may_use_gpu=True)
+            problem, held_out = self._problem(design, y, sample_weight, offset, gpu), None
+            if X_val is not None or y_val is not None:
+                held_out = self._given_rows(X_val, y_val, layout, design, problem)
+        if held_out is None and (self.early_stopping or self.validation_fraction):
             share = self.validation_fraction or DEFAULT_SHARE
             rows, held_out = hold_out(problem.rows, problem.loss, share, descent.random_state)
             problem = self._penalised(design, rows, problem.loss)
@@ -162,6 +167,8 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
     @available_if(lambda self: self._is_one_fit)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Learn from one more batch of a stream, in one pass of stochastic steps."""
+        if self.device not in (None, "cpu"):
+            raise OptionError("partial_fit cannot use a GPU. Use fit, or leave device as None.")
         from downslope.estimators.batches import learn_batch
 
         learn_batch(self, X, y, sample_weight, offset)
@@ -197,6 +204,8 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         check_share(self.validation_fraction)
         if not (self.callback is None or callable(self.callback)):
             raise OptionError(f"callback must be None or a function, not {self.callback!r}.")
+        if not self._is_one_fit and self.device not in (None, "cpu"):
+            raise OptionError(f"{type(self).__name__} cannot use a GPU. Leave device as None.")
         for name in () if self._is_one_fit else _FOR_ONE_FIT:
             if getattr(self, name):
                 raise OptionError(f"{type(self).__name__} runs many fits, so it cannot use {name}.")
@@ -206,11 +215,29 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         check_pairing(descent, loss, not (self.positive or strength * l1_ratio))
         return descent
 
-    def _problem(self, design: Design, y: Any, sample_weight: Any, offset: Any) -> Problem:
+    def _gpu_for(self, X: Any, descent: Descent) -> int | None:
+        """The GPU to fit on, or None for the CPU."""
+        held = gpu_of(X)
+        if self.device is None and held is None:
+            return None
+        is_left_open = held is not None and self.device in (None, "cuda")
+        gpu = check_device(f"cuda:{held}" if is_left_open else self.device)
+        if held is not None and gpu != held:
+            raise OptionError(
+                f"X is on cuda:{held}, but device is {self.device!r}. Move X there, or leave "
+                "device as None."
+            )
+        if gpu is not None:
+            check_for_gpu(descent)
+        return gpu
+
+    def _problem(
+        self, design: Design, y: Any, sample_weight: Any, offset: Any, gpu: int | None = None
+    ) -> Problem:
         rows, loss = self._rows(design, y, sample_weight, offset, trains=True)
         if rows.has_offsets and loss.classifies and loss.n_scores > 1:
             raise OptionError("An offset needs two classes: with more, it would cancel out.")
-        return self._penalised(design, rows, loss)
+        return self._penalised(design, _on(gpu, rows), loss)
 
     def _rows(
         self, design: Design, y: Any, sample_weight: Any, offset: Any, *, trains: bool
@@ -222,7 +249,7 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
             block, loss = self._with_target(block, y)
         else:
             block, loss = self._with_more_targets(block, y, trains=False)
-        return Rows([block], self.n_jobs), loss
+        return rows_where_x_is(block, self.n_jobs), loss
 
     def _penalised(self, design: Design, rows: Rows, loss: Loss) -> Problem:
         factors = design.to_block_order(checked_factors(self.penalty_factor, rows.n_columns))
@@ -238,13 +265,13 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
             raise OptionError("Give both X_val and y_val, or neither.")
         if own.rows.has_offsets:
             raise OptionError("X_val has no offsets. Use validation_fraction instead.")
-        given = design.stored_alike(match_design(X, layout, type(self).__name__))
+        given = design.stored_alike(match_design(X, layout, type(self).__name__, may_use_gpu=True))
         rows, loss = self._rows(given, y, None, None, trains=False)
         if (cell := rows.first_unusable_cell()) is not None:
             raise DataError(str(design.named(CellError(*cell), layout)).replace("X", "X_val", 1))
         if loss.n_scores != own.loss.n_scores:
             raise DataError(f"y_val has {loss.n_scores} columns, but y has {own.loss.n_scores}.")
-        return rows
+        return _on(own.rows.gpu, rows)
 
     def _start(self, problem: Problem, design: Design) -> Result | None:
         """The last fit, with its state unless `coef_` has been changed since."""
@@ -303,10 +330,11 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         is_ready = is_small and X.shape[1:] == coef.shape[1:] and not self._layout.levels
         if is_ready and offset is None and np.isfinite(X).all():
             return X.dot(coef.T) + self.intercept_  # type: ignore[no-any-return]
-        design = match_design(X, self._layout, type(self).__name__)
+        design = match_design(X, self._layout, type(self).__name__, may_use_gpu=True)
         block = design.block
         if offset is not None:
-            block = replace(block, offsets=read_numbers(offset, "offset", block.n_rows))
+            offsets = read_numbers(offset, "offset", block.n_rows)
+            block = replace(block, offsets=on_host(offsets) if block.gpu is None else offsets)
         scores = predict_scores(block, design.to_block_order(coef), self.intercept_, self.n_jobs)
         if not np.isfinite(scores).all() and (cell := block.first_cell_beyond(LARGEST_CELL)):
             with _naming_cells(self._layout, design):
@@ -320,6 +348,10 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def _on(gpu: int | None, rows: Rows) -> Rows:
+    return rows if gpu is None else rows_on(f"cuda:{gpu}", rows)
 
 
 def _block_names(layout: Layout, design: Design) -> list[str]:

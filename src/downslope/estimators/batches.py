@@ -54,7 +54,7 @@ def learn_batch(model: LinearModel, X: Any, y: Any, sample_weight: Any, offset: 
         raise design.named(error, layout) from None
     if model._stream is None:
         _adopt(model, stream, layout)
-    shape = np.shape(block.target)[1:]
+    shape = np.asarray(block.target).shape[1:]
     model.coef_, model.intercept_ = model._shaped(design.to_user_order(coef), intercept, shape)
     model._fitted_loss, model.n_iter_ = stream.fitted_loss, stream.n_batches
 

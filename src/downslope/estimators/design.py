@@ -12,10 +12,11 @@ from scipy import sparse
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
-from downslope.errors import CellError, DataError
+from downslope.errors import CellError, DataError, OptionError
 from downslope.estimators import frames
 from downslope.objective.loss import Floats
 from downslope.rows.block import Block
+from downslope.rows.devices import gpu_of, on_host, using
 from downslope.rows.select import Indices
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -48,7 +49,8 @@ class Design:
             return self
         if like.order is None and own.numbers is None and block.numbers is None:
             return self
-        matrix = sparse.csr_array(block.numbers if block.sparse is None else block.sparse)
+        matrix: Any = block.numbers if block.sparse is None else block.sparse
+        matrix = sparse.csr_array(matrix if block.gpu is None else matrix.get())
         matrix = matrix if like.order is None else matrix[:, like.order]
         numbers = matrix[:, : own.n_numbers].toarray() if own.n_numbers else None
         rest = None if own.sparse is None else matrix[:, own.n_numbers :]
@@ -91,7 +93,8 @@ def is_dask(X: Any) -> bool:
 
 
 def computed(*values: Any) -> tuple[Any, ...]:
-    """The values, with Dask collections brought into memory in one go."""
+    """The values, with Dask collections brought into memory in one go, and none on a GPU."""
+    values = tuple(map(on_host, values))
     if not any(map(is_dask, values)):
         return values
     import dask
@@ -102,10 +105,18 @@ def computed(*values: Any) -> tuple[Any, ...]:
 
 
 def by_partition(method: Method) -> Method:
-    """Have a method with an answer for each row give a lazy Dask array for a Dask X."""
+    """Have a method with an answer for each row give it as X was given.
+
+    That is a lazy array for Dask, and for X on a GPU an array of the same library, left there.
+    """
 
     @wraps(method)
     def answer(model: Any, X: Any, *offset: Any, **named: Any) -> Any:
+        if (gpu := gpu_of(X)) is not None:
+            with using(gpu):
+                from downslope.rows.cuda.arrays import as_given
+
+                return as_given(method(model, X, *offset, **named), X)
         if not is_dask(X):
             return method(model, X, *offset, **named)
         from downslope.estimators.distributed import portable
@@ -118,7 +129,7 @@ def by_partition(method: Method) -> Method:
     return cast(Method, answer)
 
 
-def learn_design(X: Any) -> tuple[Layout, Design]:
+def learn_design(X: Any, *, may_use_gpu: bool = False) -> tuple[Layout, Design]:
     """For fitting. An array of float32 or float64 is never copied."""
     if is_dask(X):
         from downslope.estimators.partitions import Partitioned
@@ -129,12 +140,12 @@ def learn_design(X: Any) -> tuple[Layout, Design]:
         names = tuple(frame.columns) if all(isinstance(n, str) for n in frame.columns) else None
         layout = Layout(len(frame.columns), names, levels, tuple(frame.columns))
         return layout, Design(block, _numbers_first(layout))
-    matrix = _as_matrix(X)
-    design = _lift_offset_columns(matrix) if sparse.issparse(matrix) else Design(Block(matrix))
-    return Layout(matrix.shape[1]), design
+    block = _as_block(X, may_use_gpu)
+    design = Design(block) if block.sparse is None else _lift_offset_columns(block)
+    return Layout(block.n_columns), design
 
 
-def match_design(X: Any, layout: Layout, owner: str) -> Design:
+def match_design(X: Any, layout: Layout, owner: str, *, may_use_gpu: bool = False) -> Design:
     """For prediction. A frame's columns are found by name, if both sides have names."""
     if is_dask(X):
         from downslope.estimators.partitions import Partitioned
@@ -149,9 +160,23 @@ def match_design(X: Any, layout: Layout, owner: str) -> Design:
         return Design(frames.read_frame(frame, layout.levels)[0], _numbers_first(layout))
     if layout.levels:
         raise DataError(f"{owner} was fitted on categories, so X must be a data frame too.")
-    matrix = _as_matrix(X)
-    _check_width(matrix.shape[1], layout, owner)
-    return Design(Block(sparse=matrix) if sparse.issparse(matrix) else Block(matrix))
+    block = _as_block(X, may_use_gpu)
+    _check_width(block.n_columns, layout, owner)
+    return Design(block)
+
+
+def _as_block(X: Any, may_use_gpu: bool) -> Block:
+    if gpu_of(X) is None:
+        matrix = _as_matrix(X)
+        return Block(sparse=matrix) if sparse.issparse(matrix) else Block(matrix)
+    if not may_use_gpu:
+        raise OptionError(
+            "X is on a GPU, where only a linear model's fit, predictions and score can run. For "
+            "this, move it to the host: X.get() in CuPy, or X.cpu() in PyTorch."
+        )
+    from downslope.rows.cuda.arrays import block_of
+
+    return block_of(X)
 
 
 def _check_width(width: int, layout: Layout, owner: str) -> None:
@@ -201,14 +226,19 @@ def _numbers_first(layout: Layout) -> Indices | None:
     return np.argsort(is_level, kind="stable")
 
 
-def _lift_offset_columns(matrix: Any) -> Design:
+def _lift_offset_columns(block: Block) -> Design:
     """Store densely the columns that are full and far from 0, such as timestamps.
 
     Only dense columns are shifted as they are read, and without that these would lose their digits.
     """
+    matrix = block.sparse
     rows = np.linspace(0, matrix.shape[0] - 1, _ROWS_PROBED).astype(np.intp)
-    entries = np.concatenate([np.arange(*matrix.indptr[row : row + 2]) for row in rows])
-    columns, values = matrix.indices[entries], matrix.data[entries]
+    if block.gpu is None:
+        entries = np.concatenate([np.arange(*matrix.indptr[row : row + 2]) for row in rows])
+        columns, values = matrix.indices[entries], matrix.data[entries]
+    else:
+        probed = matrix[rows].get()
+        columns, values = probed.indices, probed.data
     seen, counts = np.unique(columns, return_counts=True)
     lifted = []
     for column in seen[counts > _ROWS_PROBED // 2]:
@@ -217,7 +247,7 @@ def _lift_offset_columns(matrix: Any) -> Design:
         if abs(middle) > 100 * np.abs(own - middle).mean() > 0 or abs(middle) > 1e4:
             lifted.append(column)
     if not lifted:
-        return Design(Block(sparse=matrix))
+        return Design(block)
     others = np.setdiff1d(np.arange(matrix.shape[1]), lifted)
     block = Block(matrix[:, lifted].toarray(), sparse=matrix[:, others])
     return Design(block, np.concatenate((lifted, others)))

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import log_expit, log_softmax
+from scipy.special import log_expit
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.class_weight import compute_class_weight
@@ -20,6 +20,7 @@ from downslope.estimators.targets import read_labels
 from downslope.objective.loss import Floats, Loss
 from downslope.objective.penalty import strength_from_inverse
 from downslope.rows.block import Block
+from downslope.rows.devices import beside, class_totals
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -36,8 +37,12 @@ class Classifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
 
     @by_partition
     def predict(self, X: Any, offset: Any = None) -> NDArray[Any]:
-        scores = self.decision_function(X, offset)
-        return self.classes_.take(scores > 0 if scores.ndim == 1 else scores.argmax(axis=1))
+        scores, classes = self._scores(X, offset), self.classes_
+        # A GPU holds no text.
+        classes = beside(scores, classes) if classes.dtype.kind in "biuf" else classes
+        places = scores[:, 0] > 0 if scores.shape[1] == 1 else scores.argmax(axis=1)
+        places = beside(classes, places.astype(np.intp, copy=False))
+        return cast(NDArray[Any], classes.take(places))
 
     @by_partition
     def predict_proba(self, X: Any, offset: Any = None) -> Floats:
@@ -48,8 +53,11 @@ class Classifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
     @by_partition
     def predict_log_proba(self, X: Any, offset: Any = None) -> Floats:
         scores = self._scores(X, offset)
-        is_binary = scores.shape[1] == 1
-        return np.asarray(log_expit(_both_sides(scores)) if is_binary else log_softmax(scores, 1))
+        if scores.shape[1] == 1:
+            return cast(Floats, log_expit(_both_sides(scores)))
+        behind: Floats = scores - scores.max(axis=1, keepdims=True)
+        behind -= np.log(np.exp(behind).sum(axis=1, keepdims=True))
+        return behind
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows whose class is predicted."""
@@ -85,7 +93,7 @@ class Classifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
         if self.class_weight is not None:
             weights = self._weighted_by_class(classes, target.astype(np.intp), weights)
         if weights is not None:
-            present = classes[np.bincount(target.astype(np.intp), weights) > 0]
+            present = classes[class_totals(target, weights, len(classes)) > 0]
         if len(present) < 2:
             raise DataError(
                 f"y has only one class, {present.tolist()}, among the rows that carry weight. "
@@ -99,9 +107,10 @@ class Classifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
         labels, codes = read_labels(y, block.n_rows)
         places = {label: place for place, label in enumerate(classes.tolist())}
         try:
-            codes = np.array([places[label] for label in labels.tolist()])[codes.astype(np.intp)]
+            known = np.array([places[label] for label in labels.tolist()])
         except KeyError as error:
             raise DataError(f"The label {error} is not among the classes {list(places)}.") from None
+        codes = beside(codes, known)[codes.astype(np.intp)]
         if trains and self.class_weight is not None:
             if isinstance(self.class_weight, str):
                 raise OptionError(
@@ -118,7 +127,7 @@ class Classifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
 
     def _weighted_by_class(self, classes: Any, codes: Any, weights: Floats | None) -> Floats:
         if isinstance(self.class_weight, str) and self.class_weight == "balanced":
-            totals = np.bincount(codes, weights)
+            totals = class_totals(codes, weights, len(classes))
             per_class = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1)
         elif isinstance(self.class_weight, dict):
             try:
@@ -131,7 +140,8 @@ class Classifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
             )
         if not (np.isfinite(per_class) & (per_class >= 0)).all():
             raise OptionError("Each class_weight must be a finite number, 0 or more.")
-        return np.asarray(per_class[codes] * (1.0 if weights is None else weights))
+        found: Floats = beside(codes, per_class)[codes]
+        return found if weights is None else found * beside(codes, weights)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -151,4 +161,4 @@ class LogisticRegression(Classifier):
 
 def _both_sides(log_odds: Floats) -> Floats:
     """Each class's own log-odds, so that a tiny probability is not left to 1 − p."""
-    return log_odds * (-1.0, 1.0)
+    return np.hstack((-log_odds, log_odds))

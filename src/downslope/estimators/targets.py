@@ -12,13 +12,14 @@ from sklearn.utils import column_or_1d
 from downslope.errors import DataError
 from downslope.objective.loss import Floats
 from downslope.rows.block import Block
+from downslope.rows.devices import beside, gpu_of, on_host
 
 
 def read_numbers(values: Any, name: str, n_rows: int, *, several: bool = False) -> Floats:
     """One finite number a row, or with `several` a row of them."""
     array = _one_per_row(values, name, n_rows, several=several)
     try:
-        numbers = np.ascontiguousarray(array, dtype=np.float64)
+        numbers: Floats = array.astype(np.float64, order="C", copy=False)
     except (ValueError, TypeError) as error:
         raise DataError(f"{name} must hold numbers: {error}.") from None
     _refuse_non_finite(numbers, name)
@@ -28,14 +29,16 @@ def read_numbers(values: Any, name: str, n_rows: int, *, several: bool = False) 
 def read_weights(weights: Any, n_rows: int, *, may_be_zero: bool = False) -> Floats | None:
     if weights is None:
         return None
-    array = np.asarray(weights)
+    array = _as_array(weights)
     if array.ndim > 1:
         raise DataError(f"sample_weight must be one number a row, but has shape {array.shape}.")
-    numbers = read_numbers(array if array.ndim else np.full(n_rows, array), "sample_weight", n_rows)
+    numbers = read_numbers(
+        array if array.ndim else np.full(n_rows, on_host(array)), "sample_weight", n_rows
+    )
     if numbers.min() < 0:
         row = int((numbers < 0).argmax())
         raise DataError(
-            f"sample_weight is negative ({numbers[row]:g}) in row {row} (counting from 0)."
+            f"sample_weight is negative ({float(numbers[row]):g}) in row {row} (counting from 0)."
         )
     if not (may_be_zero or numbers.any()):
         raise DataError("Every sample_weight is zero, so there are no rows to learn from.")
@@ -61,14 +64,14 @@ def read_labels(y: Any, n_rows: int) -> tuple[NDArray[Any], Floats]:
         # Two classes are the usual case, and need no sort.
         is_high = labels == high
         if low != high and np.count_nonzero(is_high) + np.count_nonzero(labels == low) == n_rows:
-            return np.array((low, high)), is_high.astype(np.float64)
+            return on_host(np.stack((low, high))), is_high.astype(np.float64)
         classes = np.unique(labels)
         if (classes % 1).any():
             raise DataError(
                 "Unknown label type: y is continuous, and a classifier needs classes. Use a "
                 "regressor, or pass the classes as text."
             )
-        return classes, classes.searchsorted(labels).astype(np.float64)
+        return on_host(classes), classes.searchsorted(labels).astype(np.float64)
     listed = labels.tolist()
     distinct = set(listed)
     for label in distinct:
@@ -90,13 +93,13 @@ def _one_per_row(values: Any, name: str, n_rows: int, *, several: bool) -> NDArr
         raise DataError("Fitting requires y to be passed, but the target y is None.")
     if np.ma.is_masked(values):
         raise DataError(f"{name} has masked cells. Fill them or drop their rows.")
-    array = np.asarray(values)
+    array = _as_array(values)
     if array.dtype.kind == "c":
         raise DataError(f"Complex data not supported: {name} must hold real numbers.")
     if array.dtype.kind in "mM":
         raise DataError(f"{name} holds dates or durations. Convert them to numbers, such as days.")
     if array.ndim == 2 and array.shape[1] == 1 and not several:
-        array = column_or_1d(array, warn=name == "y")
+        array = column_or_1d(array, warn=name == "y") if gpu_of(array) is None else array[:, 0]
     if not (array.ndim == 1 or (several and array.ndim == 2 and array.shape[1])):
         raise DataError(f"{name} should be a 1d array, but has shape {array.shape}.")
     if len(array) != n_rows:
@@ -104,9 +107,14 @@ def _one_per_row(values: Any, name: str, n_rows: int, *, several: bool) -> NDArr
     return array
 
 
+def _as_array(values: Any) -> NDArray[Any]:
+    """Values that are on a GPU stay there, in a CuPy array."""
+    return np.asarray(values) if gpu_of(values) is None else beside(values, values)
+
+
 def _refuse_non_finite(numbers: NDArray[Any], name: str) -> None:
     finite = np.isfinite(numbers)
     if not finite.all():
-        place = tuple(np.argwhere(~finite)[0])
+        place = tuple(np.argwhere(~finite)[0].tolist())
         what = "NaN" if np.isnan(numbers[place]) else "infinity"
         raise DataError(f"{name} has {what} in row {place[0]} (counting from 0).")

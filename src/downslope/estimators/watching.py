@@ -11,7 +11,7 @@ import numpy as np
 
 from downslope.errors import DataError, OptionError
 from downslope.estimators.design import Design
-from downslope.objective.loss import Loss
+from downslope.objective.loss import Floats, Loss
 from downslope.rows.block import Block
 from downslope.rows.rows import Rows
 from downslope.rows.scored import count_rows
@@ -33,7 +33,7 @@ def hold_out(rows: Rows, loss: Loss, share: float, seed: int) -> tuple[Rows, Row
     a row.
     """
 
-    def side(block: Block, number: int, held: bool) -> Block:
+    def side(block: Block, number: int, held: bool) -> Floats:
         weights = np.ones(block.n_rows) if block.weights is None else block.weights
         order = np.random.default_rng(seed + number).permutation(np.flatnonzero(weights))
         groups = [order]
@@ -43,10 +43,10 @@ def hold_out(rows: Rows, loss: Loss, share: float, seed: int) -> tuple[Rows, Row
         is_held = np.zeros(block.n_rows, dtype=bool)
         for group in groups:
             is_held[group[: min(len(group) - 1, round(share * len(group)))]] = True
-        return replace(block, weights=weights * (is_held == held))
+        return np.asarray(weights * (is_held == held))
 
     numbers = range(len(rows.outlines))
-    training, validation = (rows.derived(partial(side, held=h), numbers) for h in (False, True))
+    training, validation = (rows.reweighed(partial(side, held=h), numbers) for h in (False, True))
     if not validation.total_weight:
         raise DataError(
             f"A validation_fraction of {share:g} holds out none of the {count_rows(rows)[0]:,} "

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -121,7 +121,7 @@ class Loss(NamedTuple):
         if self.kind == LOGISTIC:
             from scipy.special import expit
 
-            return np.asarray(expit(scores))
+            return cast(Floats, expit(scores))
         if self.kind == MULTINOMIAL:
             odds: Floats = np.exp(scores - scores.max(axis=1, keepdims=True))
             odds /= odds.sum(axis=1, keepdims=True)
@@ -145,6 +145,6 @@ class Loss(NamedTuple):
             row = int(outside.argmax())
             need = "be above 0" if self.shape >= 2 else "not be negative"
             raise DataError(
-                f"{name} is {target.flat[row]:g} in row {row} (counting from 0), but for "
+                f"{name} is {float(target.flat[row]):g} in row {row} (counting from 0), but for "
                 f"{self.name} loss it must {need}."
             )

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from downslope.rows.devices import gpu_of
+
 
 @dataclass(frozen=True)
 class Block:
@@ -47,6 +49,11 @@ class Block:
     def n_columns(self) -> int:
         n_sparse = 0 if self.sparse is None else int(self.sparse.shape[1])
         return self.n_numbers + sum(self.levels) + n_sparse
+
+    @property
+    def gpu(self) -> int | None:
+        """The GPU that holds X, if one does. Its arrays are then CuPy's."""
+        return gpu_of(self.numbers if self.sparse is None else self.sparse.data)
 
     def first_cell_beyond(self, limit: float) -> tuple[int, int, float] | None:
         """The row, column and value of a cell that is NaN, or larger in size than `limit`."""

@@ -3,11 +3,17 @@
 from __future__ import annotations
 
 import re
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from downslope.errors import OptionError
 
 if TYPE_CHECKING:
+    from downslope.objective.loss import Floats
+    from downslope.rows.block import Block
     from downslope.rows.rows import Rows
 
 # DLPack's codes for CUDA's own memory and for managed memory.
@@ -16,12 +22,51 @@ _CUDA_MEMORY = (2, 13)
 
 def gpu_of(array: Any) -> int | None:
     """The number of the GPU that holds a CuPy array, a CuPy sparse matrix or a tensor."""
+    if array is None or type(array) is np.ndarray:
+        return None
     if type(array).__module__.startswith("cupyx.scipy.sparse"):
         array = array.data
-    if not hasattr(array, "__dlpack_device__"):
+    # Arrow's arrays have the method too, and raise from it for types that DLPack lacks.
+    if not (hasattr(type(array), "__dlpack_device__") and hasattr(type(array), "shape")):
         return None
     kind, number = array.__dlpack_device__()
     return int(number) if kind in _CUDA_MEMORY else None
+
+
+def beside(array: Any, values: Any) -> Any:
+    """The values where `array` is: as they are or in NumPy on the host, and in CuPy on a GPU."""
+    if gpu_of(array) is None:
+        return on_host(values)
+    from downslope.rows.cuda.arrays import to_gpu
+
+    return to_gpu(values)
+
+
+def on_host(values: Any) -> Any:
+    """A NumPy copy of an array that is on a GPU. Anything else is returned as it is."""
+    if (gpu := gpu_of(values)) is None:
+        return values
+    with using(gpu):
+        return beside(values, values).get()
+
+
+def using(gpu: int | None) -> AbstractContextManager[Any]:
+    """A context in which this GPU, if one is named, is the current one."""
+    if gpu is None:
+        return nullcontext()
+    check_device(f"cuda:{gpu}")
+    from downslope.rows.cuda.arrays import current
+
+    return current(gpu)
+
+
+def class_totals(classes: Any, weights: Any, n_classes: int) -> Floats:
+    """The weight of each class, for classes that are numbered from 0."""
+    if gpu_of(classes) is None:
+        return np.bincount(classes.astype(np.intp), on_host(weights), n_classes).astype(float)
+    from downslope.rows.cuda.products import class_totals
+
+    return np.asarray(class_totals(classes, weights, n_classes).get())
 
 
 def check_device(device: Any) -> int | None:
@@ -38,6 +83,18 @@ def check_device(device: Any) -> int | None:
             f"({str(error).strip().splitlines()[0]}). Run: pip install 'downslope[cuda]'"
         ) from None
     return usable_gpu(None if named[1] is None else int(named[1]))
+
+
+def rows_where_x_is(block: Block, n_jobs: int | None) -> Rows:
+    """The block's rows, with their targets, weights and offsets moved to where X is."""
+    if (gpu := block.gpu) is not None:
+        from downslope.rows.cuda.rows import CudaRows
+
+        return CudaRows.holding([block], gpu, n_jobs)
+    from downslope.rows.rows import Rows
+
+    target, weights, offsets = map(on_host, (block.target, block.weights, block.offsets))
+    return Rows([replace(block, target=target, weights=weights, offsets=offsets)], n_jobs)
 
 
 def rows_on(device: Any, rows: Rows) -> Rows:

@@ -4,6 +4,8 @@ At the optimum the gradient is a sum of large terms that cancel. In float64 its 
 multiplied by the problem's condition, is all that stands between a solver and the last digit.
 """
 
+from collections.abc import Iterable
+from functools import singledispatch
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,7 @@ from downslope.rows.span import Span
 from downslope.rows.sweep import Sweeper
 
 
+@singledispatch
 def exact_gradient(rows: Sweeper, shift: Floats, raw_parameters: Floats) -> Floats:
     """The gradient of the mean squared error for columns less `shift`.
 
@@ -32,14 +35,19 @@ def exact_gradient(rows: Sweeper, shift: Floats, raw_parameters: Floats) -> Floa
             for k, parameters in enumerate(raw_parameters):
                 residuals = np.array((-span.target[rows_here, k], offsets))
                 columns = np.ascontiguousarray(tile.T)
-                _add_gradient(columns, shift, parameters, weights, residuals, sums[k])
+                add_exact_gradient(columns, shift, parameters, weights, residuals, sums[k])
         return sums
 
-    high, low = np.zeros((2, *raw_parameters.shape))
-    for sums in rows.each(visit):
+    return 2.0 * rounded_sum(rows.each(visit)) / rows.total_weight
+
+
+def rounded_sum(parts: Iterable[Floats]) -> Floats:
+    """The sum of (targets, 2, columns + 1) pairs of high and low parts."""
+    high = low = np.zeros(())
+    for sums in parts:
         high, error = _two_sum.py_func(high, sums[:, 0])  # type: ignore[attr-defined]
-        low += error + sums[:, 1]
-    return np.asarray(2.0 * (high + low) / rows.total_weight)
+        low = low + (error + sums[:, 1])
+    return high + low
 
 
 @exact_inner
@@ -53,13 +61,14 @@ def _two_sum(a: Any, b: Any) -> Any:
 @exact_inner
 def _add_product(high: float, low: float, a: float, b: float) -> tuple[float, float]:
     """(high + low) + a·b as a new pair."""
-    product = a * b
+    # A GPU's compiler would fuse a plain product into the sum that follows.
+    product = fused_multiply_add(a, b, 0.0)
     total, error = _two_sum(high, product)
     return total, low + (error + fused_multiply_add(a, b, -product))
 
 
 @exact_kernel
-def _add_gradient(
+def add_exact_gradient(
     columns: Any, shift: Any, parameters: Any, weights: Any, residuals: Any, sums: Any
 ) -> None:
     """`residuals` and `sums` are pairs of rows: high parts, then low parts."""

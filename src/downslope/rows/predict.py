@@ -14,7 +14,14 @@ from downslope.rows.threads import count_threads, in_order
 def predict_scores(
     block: Block, coef: Floats, intercept: Floats, n_jobs: int | None = None
 ) -> Floats:
-    """The (rows, scores) array x·w + b + offset, for (scores, columns) coefficients."""
+    """The (rows, scores) array x·w + b + offset, for (scores, columns) coefficients.
+
+    It is left where the block is.
+    """
+    if block.gpu is not None:
+        from downslope.rows.cuda import predict
+
+        return predict.predict_scores(block, coef, intercept)  # type: ignore[no-any-return]
     parameters = np.empty((len(coef), block.n_columns + 1))
     parameters[:, :-1], parameters[:, -1] = coef, intercept
     out = np.empty((block.n_rows, len(coef)))

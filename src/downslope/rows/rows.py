@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial, reduce
+from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from downslope.objective.formulas import MULTINOMIAL
 from downslope.objective.loss import Floats, Loss
 from downslope.rows.block import Block
+from downslope.rows.devices import beside, class_totals, on_host
 from downslope.rows.passes import (
     LOSS,
     NO_CURVATURES,
@@ -26,11 +28,13 @@ from downslope.rows.span import Span
 from downslope.rows.sweep import Sweeper
 
 if TYPE_CHECKING:
+    from downslope.rows.cuda.scan import CudaScan
     from downslope.rows.scan import Scan, Slots
     from downslope.rows.shelves import Shelf
     from downslope.rows.spilled_scan import SpilledScan
 
 _ROWS_FOR_CENTRE = 33
+_CELLS_AT_ONCE = 2**20
 # Of the mean square, what rounding can leave of a constant column's variance.
 ROUNDING = 1e-13
 # Sums of squares of larger cells could overflow.
@@ -50,6 +54,8 @@ class Rows(Sweeper):
 
     # A sample is held in memory, so past this many cells it stops growing with the table.
     _MOST_SAMPLED_WORK = 2**23
+    # How many times faster a pass runs here than on the host's processor.
+    speedup = 1.0
 
     @staticmethod
     def of(blocks: Shelf[Block], n_jobs: int | None = None) -> Rows:
@@ -65,6 +71,10 @@ class Rows(Sweeper):
         """The rows of `change(block, *its entry in each of the others)`, kept in the same place."""
         return Rows(list(self.by_block(change, *others)), self.n_threads)
 
+    def reweighed(self, weigh: Callable[..., Floats | None], *others: Iterable[Any]) -> Rows:
+        """The same rows with the weights `weigh(block, *others)`, which must not look at X."""
+        return self.derived(lambda block, *own: replace(block, weights=weigh(block, *own)), *others)
+
     def evaluate(self, loss: Loss, shift: Floats, parameters: Floats) -> Evaluation:
         """One pass: the loss and gradient of scores (x − shift)·w + b + offset."""
         n_scores = loss.n_scores
@@ -79,6 +89,11 @@ class Rows(Sweeper):
 
     def movement(self, shift: Floats, directions: Floats) -> tuple[Floats, Floats]:
         """How far each direction moves the rows' scores: the root mean square, and the most."""
+        parts = np.array(list(self._moves(shift, directions)))
+        return np.sqrt(parts[:, 0].sum(axis=0) / self.total_weight), parts[:, 1].max(axis=0)
+
+    def _moves(self, shift: Floats, directions: Floats) -> Iterator[Floats]:
+        """For each run of rows, the weighted sum of the squared moves and the largest move."""
 
         def visit(span: Span) -> Floats:
             moves = np.empty((span.stop - span.start, len(directions)))
@@ -88,8 +103,7 @@ class Rows(Sweeper):
             moves[weights == 0] = 0.0
             return np.array((weights @ moves**2, np.abs(moves).max(axis=0)))
 
-        parts = np.array(list(self.each(visit)))
-        return np.sqrt(parts[:, 0].sum(axis=0) / self.total_weight), parts[:, 1].max(axis=0)
+        return self.each(visit)
 
     def first_unusable_cell(self) -> tuple[int, int, float] | None:
         """The row, column and value of the first cell that is not a number of workable size."""
@@ -128,16 +142,11 @@ class Rows(Sweeper):
         stretches = spreads[is_stretched] / ranges[is_stretched] * np.sqrt(self.n_rows)
         # In a column that is mostly one value, the others are compared among themselves.
         rare = np.flatnonzero((ranges == 0) & (spreads > 0))
-        usual = self.centre[rare]
-
-        def visit(span: Span) -> Floats:
-            numbers = span.by_row if span.by_column is None else span.by_column.T
-            distances = np.abs(numbers[span.start : span.stop, rare] - usual)
-            least = distances.min(axis=0, where=distances > 0, initial=np.inf)
-            return np.array((-least, distances.max(axis=0)))
-
-        less_least, most = self.reduced(visit, np.maximum) if len(rare) else np.empty((2, 0))
-        return float(np.concatenate((stretches, most / -less_least)).max(initial=1.0))
+        if len(rare):
+            found = self.by_block(partial(_extreme_distances, rare, self.centre[rare]))
+            less_least, most = reduce(np.maximum, chain.from_iterable(found))
+            stretches = np.concatenate((stretches, most / -less_least))
+        return float(stretches.max(initial=1.0))
 
     def first_tiny_column(self) -> int | None:
         """A number column that varies, but so little that its squares underflow."""
@@ -155,8 +164,8 @@ class Rows(Sweeper):
     def _spread(self, part: str, count: int) -> Floats:
         """One part of the blocks, in `count` rows that are spread evenly by weight."""
 
-        def pick(block: Block, marks: Floats) -> Floats:
-            return np.asarray(getattr(block, part)[rows_at(block, marks)])
+        def pick(block: Block, marks: Floats) -> Any:
+            return getattr(block, part)[rows_at(block, marks)]
 
         return np.concatenate(list(self.by_block(pick, spread_marks(self.block_weights, count))))
 
@@ -174,24 +183,26 @@ class Rows(Sweeper):
     def mean_target(self, loss: Loss) -> Floats:
         """Each target's weighted mean, or for multinomial loss each class's share."""
 
-        def add_up(block: Block) -> Floats:
-            target, weights = np.asarray(block.target), block.weights
+        def add_up(block: Any) -> Any:
+            target, weights = block.target, block.weights
             if loss.kind == MULTINOMIAL:
-                return np.bincount(target.astype(np.intp), weights, loss.n_scores).astype(float)
-            return np.asarray(target.sum(axis=0) if weights is None else weights @ target)
+                return class_totals(target, weights, loss.n_scores)
+            return target.sum(axis=0) if weights is None else weights @ target
 
-        return sum(self.by_block(add_up), np.zeros(loss.n_scores)) / self.total_weight
+        total: Floats = sum(self.by_block(add_up), np.zeros(loss.n_scores))
+        return total / self.total_weight
 
     def mean_offset(self, loss: Loss) -> float:
         """The one offset that would give the same mean prediction."""
         if not self.has_offsets:
             return 0.0
 
-        def add(span: Span, total: Floats) -> None:
-            offsets = span.offsets[span.start : span.stop]
-            total += span.row_weights() @ (np.exp(offsets) if loss.has_log_link else offsets)
+        def add_up(block: Any) -> float:
+            with np.errstate(over="ignore", invalid="ignore"):
+                means = np.exp(block.offsets) if loss.has_log_link else block.offsets
+                return float(means.sum() if block.weights is None else block.weights @ means)
 
-        mean = float(self.mean(add, (1,))[0])
+        mean = sum(self.by_block(add_up)) / self.total_weight
         return float(np.log(max(mean, 1e-300))) if loss.has_log_link else mean
 
     @cached_property
@@ -199,6 +210,12 @@ class Rows(Sweeper):
         """How many codes and sparse entries the average row holds."""
         stored = sum(outline.n_sparse_entries for outline in self.outlines)
         return float(len(self.levels) + stored / self.n_rows)
+
+    @property
+    def product_work(self) -> float:
+        """What one row's x·xᵀ costs, in the cells of `work`."""
+        numbers, scattered = self.n_numbers, self.scattered_per_row
+        return 2 + numbers * (0.5 + numbers / 30) + scattered * (4 + 2 * scattered + numbers)
 
     @property
     def is_sparse(self) -> bool:
@@ -217,8 +234,10 @@ class Rows(Sweeper):
         def pick(block: Block, marks: Floats) -> Block:
             return copy_rows(block, rows_at(block, marks), n_threads)
 
-        parts = self.by_block(pick, spread_marks(self.block_weights, count, seed))
-        return Rows([joined(parts)], self.n_threads)
+        return self._gathered(self.by_block(pick, spread_marks(self.block_weights, count, seed)))
+
+    def _gathered(self, blocks: Iterable[Block]) -> Rows:
+        return Rows([joined(blocks)], self.n_threads)
 
     def of_columns(self, columns: Indices) -> Rows:
         """A copy of these columns, which must be in rising order."""
@@ -230,7 +249,7 @@ class Rows(Sweeper):
         """Elsewhere the threads take a block each."""
         return self.n_threads if self.is_in_memory else 1
 
-    def scan(self, slots: Slots, *, by_dense_row: bool) -> Scan | SpilledScan:
+    def scan(self, slots: Slots, *, by_dense_row: bool) -> Scan | SpilledScan | CudaScan:
         """The rows one after another, for stochastic steps."""
         from downslope.rows.scan import Scan
 
@@ -241,19 +260,28 @@ class Rows(Sweeper):
         few = self._spread("target", 255)
         middle = float(np.median(few))
 
-        def furthest(block: Block) -> float:
-            target = np.asarray(block.target)
-            high, low = target.max(initial=middle), target.min(initial=middle)
-            return float(max(high - middle, middle - low))
+        def furthest(block: Any) -> float:
+            target = block.target
+            return float(max(target.max() - middle, middle - target.min())) if len(target) else 0.0
 
         return middle, float(np.quantile(np.abs(few - middle), 0.6)), max(self.by_block(furthest))
 
     def with_targets_within(self, low: float, high: float) -> Rows:
-        return self.derived(lambda b: replace(b, target=np.asarray(b.target).clip(low, high)))
+        return self.derived(lambda b: replace(b, target=b.target.clip(low, high)))
 
     def of_target(self, index: int) -> Rows:
         """The same rows with one of their several targets."""
-        return self.derived(lambda b: replace(b, target=np.asarray(b.target)[:, index].copy()))
+        return self.derived(lambda b: replace(b, target=b.target[:, index].copy()))
+
+
+def _extreme_distances(columns: Indices, usual: Floats, block: Any) -> list[Any]:
+    """For runs of rows: each column's least distance from `usual` but 0, negated, and its most."""
+    found, step = [], max(1, _CELLS_AT_ONCE // len(columns))
+    for top in range(0, block.n_rows, step):
+        distances = np.abs(block.numbers[top : top + step, columns] - beside(block.numbers, usual))
+        least = np.where(distances > 0, distances, np.inf).min(axis=0)
+        found.append(on_host(np.stack((-least, distances.max(axis=0)))))
+    return found
 
 
 def _wildness_of_sparse(block: Block) -> float:

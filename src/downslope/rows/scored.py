@@ -8,6 +8,7 @@ import numpy as np
 
 from downslope.objective.formulas import MULTINOMIAL
 from downslope.objective.loss import Floats, Loss
+from downslope.rows.block import Block
 from downslope.rows.many import product_tiles
 from downslope.rows.passes import write_scores
 from downslope.rows.second_moments import Weighting
@@ -42,11 +43,12 @@ def sums(rows: Sweeper, weigh: Weighting) -> Floats:
 def count_rows(rows: Sweeper) -> tuple[int, bool]:
     """How many rows carry weight, and whether every weight is a whole number."""
 
-    def visit(span: Span) -> tuple[int, bool]:
-        weights = span.row_weights()
+    def visit(block: Block) -> tuple[int, bool]:
+        if (weights := block.weights) is None:
+            return block.n_rows, True
         return int(np.count_nonzero(weights)), bool((weights == np.rint(weights)).all())
 
-    counts, whole = zip(*rows.each(visit), strict=True)
+    counts, whole = zip(*rows.by_block(visit), strict=True)
     return sum(counts), all(whole)
 
 

@@ -2,12 +2,14 @@
 
 They give it whole, as its diagonal, or as a triangular factor, each divided by the rows' total
 weight. A `Weighting` gives several sets of h at once, and the results have one entry a set.
+Rows on a GPU register their own sweeps.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from functools import reduce
+from dataclasses import dataclass
+from functools import reduce, singledispatch
 from itertools import chain
 from typing import Any
 
@@ -30,30 +32,44 @@ def by_row_weight(span: Span) -> Floats:
     return span.row_weights()[None]
 
 
-def by_curvature(
-    loss: Loss, shift: Floats, parameters: Floats, *, pairs: bool = True, damping: float = 0.0
-) -> Weighting:
-    """Weigh each row by the loss's curvature at its score, plus `damping`.
+@dataclass(frozen=True)
+class Curvature:
+    """Weighs each row by the loss's curvature at its score, plus `damping`.
 
     Multinomial curvature is a matrix a row. It comes as p_k·p_l for each pair of classes k < l,
     or without `pairs` as p_k·(1 − p_k) for each class.
     """
 
-    def weigh(span: Span) -> Floats:
+    loss: Loss
+    shift: Floats
+    parameters: Floats
+    pairs: bool = True
+    damping: float = 0.0
+
+    def __call__(self, span: Span) -> Floats:
+        loss, parameters = self.loss, self.parameters
         if loss.kind == SQUARED:
             return 2.0 * by_row_weight(span)
         found = np.empty((loss.n_scores, span.stop - span.start))
-        scratch, sums = new_scratch(span, loss.n_scores), np.zeros((2, loss.n_scores))
-        add_gradient(span, loss, shift, parameters, scratch, sums, np.zeros_like(parameters), found)
+        room = new_scratch(span, loss.n_scores), np.zeros((2, loss.n_scores))
+        add_gradient(span, loss, self.shift, parameters, *room, np.zeros_like(parameters), found)
         if loss.kind != MULTINOMIAL:
-            return found + damping * span.row_weights() if damping else found
-        first, second = np.triu_indices(loss.n_scores, 1)
-        products = found[first] * found[second] if pairs else found * (1.0 - found) + damping
-        return products * span.row_weights() if len(span.weights) else products
+            # The pass has weighted these already.
+            return found + self.damping * span.row_weights() if self.damping else found
+        return self.sets(found) * span.row_weights() if len(span.weights) else self.sets(found)
 
-    return weigh
+    def sets(self, found: Floats) -> Floats:
+        """For rows of weight 1, from their (scores, rows) curvatures or probabilities."""
+        if self.loss.kind != MULTINOMIAL:
+            return found + self.damping
+        first, second = np.triu_indices(self.loss.n_scores, 1)
+        return found[first] * found[second] if self.pairs else found * (1.0 - found) + self.damping
 
 
+by_curvature = Curvature
+
+
+@singledispatch
 def gram(
     rows: Sweeper,
     shift: Floats,
@@ -77,10 +93,10 @@ def gram(
 def gram_with_targets(rows: Sweeper, shift: Floats, levels: Floats) -> Floats | None:
     """The matrix for x = (shifted columns, 1, targets − offset − levels), from one read of X.
 
-    None where the rows are so wide or scattered that a second read would hardly matter.
+    None where a second read would hardly matter: for wide or scattered rows, and on a GPU.
     """
     size = rows.n_columns + 1 + len(levels)
-    if rows.n_numbers < rows.n_columns or size > NARROW:
+    if rows.n_numbers < rows.n_columns or size > NARROW or rows.gpu is not None:
         return None
 
     def visit(span: Span, totals: Floats) -> None:
@@ -122,11 +138,14 @@ def _in_column_order(rows: Sweeper, totals: Floats) -> Floats:
     size, n_numbers = rows.n_columns + 1, rows.n_numbers
     if n_numbers == rows.n_columns:
         return totals[:, :size, :size]
-    order = np.r_[:n_numbers, n_numbers + 1 : size, n_numbers]
-    lower = np.maximum.outer(order, order), np.minimum.outer(order, order)
-    return totals[:, *lower]
+    whole = totals[:, :size, :size]
+    np.copyto(whole, whole.swapaxes(1, 2), where=~np.tri(size, dtype=bool))
+    for side in (whole, whole.swapaxes(1, 2)):
+        side[:, n_numbers:] = np.roll(side[:, n_numbers:], -1, axis=1)
+    return whole
 
 
+@singledispatch
 def diagonal(
     rows: Sweeper, shift: Floats, weigh: Weighting = by_row_weight, n_sets: int = 1
 ) -> Floats:
@@ -145,6 +164,7 @@ def diagonal(
     return rows.mean(visit, (n_sets, 2, rows.n_columns + 1))
 
 
+@singledispatch
 def triangular_factor(rows: Sweeper, shift: Floats, weigh: Weighting = by_row_weight) -> Floats:
     """R with RᵀR the first set's matrix, but with the 1 first, by Householder QR of the rows.
 
@@ -165,6 +185,7 @@ def triangular_factor(rows: Sweeper, shift: Floats, weigh: Weighting = by_row_we
     return rows.reduced(visit, merge)
 
 
+@singledispatch
 def written_out(rows: Sweeper, shift: Floats, weigh: Weighting = by_row_weight) -> Floats:
     """The rows √h·x themselves: the smallest factor when columns outnumber rows."""
     out = np.empty((rows.n_rows, rows.n_columns + 1))

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from downslope.objective.loss import Floats
 from downslope.rows.block import Block
+from downslope.rows.devices import beside, gpu_of
 from downslope.rows.threads import in_order
 
 Indices = NDArray[np.intp]
@@ -39,7 +40,7 @@ def rows_at(block: Block, marks: Floats) -> Indices:
         return np.minimum(marks.astype(np.intp), block.n_rows - 1)
     ends = block.weights.cumsum()
     # The block's weight was summed in another order, so a point may lie just past the end.
-    return ends.searchsorted(np.minimum(marks, np.nextafter(ends[-1], 0)), "right")
+    return cast(Indices, ends.searchsorted(np.minimum(marks, np.nextafter(ends[-1], 0)), "right"))
 
 
 @lru_cache(maxsize=8)
@@ -97,7 +98,7 @@ def take_columns(block: Block, columns: Indices, n_threads: int = 1) -> Block:
             # The last entry serves the code -1.
             new_code = np.full(block.levels[j] + 1, -1, dtype=np.int32)
             new_code[kept - edges[j]] = np.arange(len(kept))
-            codes[:, j] = new_code[block.codes[:, j]]
+            codes[:, j] = beside(codes, new_code)[block.codes[:, j]]
     return replace(
         block,
         numbers=None if block.numbers is None else _take(block.numbers, numbers, 1, n_threads),
@@ -109,6 +110,8 @@ def take_columns(block: Block, columns: Indices, n_threads: int = 1) -> Block:
 
 def _take(array: NDArray[Any], indices: Indices, axis: int, n_threads: int) -> NDArray[Any]:
     """`array.take`, keeping the memory order, and shared among threads."""
+    if gpu_of(array) is not None:
+        return cast(NDArray[Any], array.take(beside(array, indices), axis))
     if array.ndim == 2 and array.flags.f_contiguous and not array.flags.c_contiguous:
         return _take(array.T, indices, 1 - axis, n_threads).T
     if not array.flags.c_contiguous:

@@ -57,10 +57,12 @@ class Sweeper:
 
     Attributes:
         blocks, spans: These exist only while `is_in_memory`.
+        gpu: The number of the GPU that visits the rows, if one does.
     """
 
     is_in_memory = True
     is_remote = False
+    gpu: int | None = None
 
     def __init__(self, blocks: Sequence[Block], n_jobs: int | None = None) -> None:
         self.blocks = tuple(blocks)

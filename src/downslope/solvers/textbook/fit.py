@@ -14,7 +14,7 @@ from downslope.solvers.options import Descent
 from downslope.solvers.problem import Problem
 from downslope.solvers.result import FEW_PARAMETERS, Result, Status
 from downslope.solvers.textbook.batch import Batch, CompiledBatch
-from downslope.solvers.textbook.distributable import check_distributable
+from downslope.solvers.textbook.distributable import check_distributable, check_for_gpu
 from downslope.solvers.textbook.loop import Goal, Loop, Method
 from downslope.solvers.textbook.rules import POSITION, Rule
 from downslope.solvers.textbook.search import TRIAL_EPOCHS, RateSearch, search_rates
@@ -32,6 +32,8 @@ def solve_textbook(
 ) -> Result:
     if problem.rows.is_remote:
         check_distributable(descent)
+    if problem.rows.gpu is not None:
+        check_for_gpu(descent)
     if descent.early_stopping and watch.validation is None:
         raise OptionError("early_stopping needs validation rows to watch.")
     surface = surface_of(problem, descent)
@@ -101,6 +103,10 @@ def descend(surface: Surface, descent: Descent, start: Result | None, watch: Wat
 
 def method_for(surface: Surface, descent: Descent) -> Method:
     problem, rule = surface.problem, Rule.of(descent)
+    if descent.method != "batch" and problem.rows.gpu is not None:
+        from downslope.solvers.textbook.cuda_steps import CudaStochastic
+
+        return CudaStochastic(surface, rule, descent.rows_per_step)
     if descent.method != "batch":
         return Stochastic(surface, rule, descent.rows_per_step)
     # These losses have a scale to learn between epochs.

@@ -114,7 +114,7 @@ def step_through(
         for entry in entries:
             _touch(load.places[entry], rule, pace.rate, work)
         length = _score(load, i, pace.mode == ANCHORED, work)
-        _set_slopes(load, i, length, loss, pace, work)
+        set_slopes(load, i, length, loss, pace, work)
         row = load.dense[i]
         for k in range(loss.n_scores):
             total, slope = walker[SUM, k * width :], slopes[k, 0]
@@ -188,7 +188,7 @@ def _score(load: Any, i: Any, anchored: bool, work: Any) -> float:
 
 
 @inner
-def _set_slopes(load: Any, i: Any, length: float, loss: Any, pace: Any, work: Any) -> None:
+def set_slopes(load: Any, i: Any, length: float, loss: Any, pace: Any, work: Any) -> None:
     """Leave in θ's slopes what the row is to be multiplied by."""
     here, there = work.scores[0], work.scores[1]
     distance = curvature = size = 0.0
@@ -259,22 +259,22 @@ def _step(n_dense: int, rule: Any, rate: float, work: Any) -> None:
         # Naming the commonest rules lets their loops be vectorised.
         if rule.kind == PLAIN:
             for j in places:
-                _move(PLAIN, how, walker, j)
+                move_by_sum(PLAIN, how, walker, j)
         elif rule.kind == ADAM:
             for j in places:
-                _move(ADAM, how, walker, j)
+                move_by_sum(ADAM, how, walker, j)
         else:
             for j in places:
-                _move(rule.kind, how, walker, j)
+                move_by_sum(rule.kind, how, walker, j)
         for entry in range(clock[N_TOUCHED]):
-            _move(rule.kind, how, walker, np.uint64(first + work.touched[entry]))
+            move_by_sum(rule.kind, how, walker, np.uint64(first + work.touched[entry]))
     for entry in range(clock[N_TOUCHED]):
         work.seen[work.touched[entry]] = 2 * clock[STEPS]
     clock[PENDING] = clock[N_TOUCHED] = 0
 
 
 @inner
-def _move(kind: int, how: Any, walker: Any, j: Any) -> None:
+def move_by_sum(kind: int, how: Any, walker: Any, j: Any) -> None:
     rule, rate, warmth, per_row = how
     gradient = per_row * walker[SUM, j] + walker[STEADY, j] + walker[L2, j] * walker[POSITION, j]
     walker[SUM, j] = 0.0

@@ -19,10 +19,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from downslope.objective.loss import Floats
+from downslope import progress
+from downslope.objective.loss import Floats, Loss
+from downslope.rows.devices import beside, on_host
 from downslope.rows.scan import LINE, Load, Slots, Stretch
 from downslope.rows.select import Indices
-from downslope.solvers import progress
 from downslope.solvers.textbook.coordinates import Coordinates
 from downslope.solvers.textbook.loop import Method
 from downslope.solvers.textbook.rules import POSITION, Rule
@@ -65,7 +66,8 @@ class _Stiffness:
         if 0 < total < math.inf:
             mean = total / stretch.n_weighted
             stiff = np.flatnonzero(stiffness > _TOO_STIFF * mean)
-            again = np.repeat(stiff, (stiffness[stiff] / (_STIFFEST * mean)).astype(np.intp))
+            repeats = (stiffness[stiff] / (_STIFFEST * mean)).astype(np.intp)
+            again = np.repeat(on_host(stiff), on_host(repeats))
             positions = stretch.positions
             self.extra_visits.append(again if positions is None else positions[again])
 
@@ -128,7 +130,7 @@ class Stochastic(Method):
         sample = self.surface.sampled(max(1024, _SAMPLED_CELLS * rows.n_rows // rows.work))
         is_whole = sample is self.surface
         still = replace(state, walker=state.walker.copy(), scale=self.surface.curved(state.scale))
-        method = self if is_whole else Stochastic(sample, self.rule, self.batch_size)
+        method = self if is_whole else type(self)(sample, self.rule, self.batch_size)
         work = method._workspace(still, Spot(0.0, 0.0, np.zeros(len(self._order))))
         method._visit_rows(still, work, AS_WRITTEN, 0.0, found := _Stiffness())
         stiffness = method._split_stiff_rows(state if is_whole else still, found)
@@ -163,7 +165,8 @@ class Stochastic(Method):
         for stretch in self._scan.stretches(rng if state.descent.shuffle else None, extra):
             visits = np.ones(stretch.n_rows if len(stretch.extra) else 0, np.float32)
             np.add.at(visits, stretch.extra, np.float32(1))
-            own = work._replace(visits=visits, stiffness=np.zeros(stretch.n_rows if found else 0))
+            stiffness = np.zeros_like(work.walker, shape=stretch.n_rows if found else 0)
+            own = work._replace(visits=beside(work.walker, visits), stiffness=stiffness)
             for load in stretch.loads:
                 yield load, own
             if found:
@@ -179,7 +182,6 @@ class Stochastic(Method):
         gain = 0.0 if rule.is_adaptive else rule.gain / self.batch_size
         per_weight = n_visits / problem.rows.total_weight
         loads = self._loads(state, work, extra, found)
-        shrinks = not problem.penalty.is_smooth
         (load, work), first, done = next(loads), 0, 0
         for end, share in _STAGES if mode == ANCHORED else _ONE_STAGE:
             pace = Pace(mode, rate * share, self.batch_size, per_weight, rate * share * gain)
@@ -188,16 +190,27 @@ class Stochastic(Method):
                     (load, work), first = next(loads), 0
                     progress.report_still_going()
                 last = min(load.n_rows, first + to_go)
-                if self._is_dense:
-                    step_through_dense(load, first, last, loss, rule, pace, work, shrinks)
-                else:
-                    step_through(load, first, last, loss, rule, pace, work)
+                self._step_through(load, first, last, loss, pace, work)
                 first, done = last, done + last - first
-            settle(self._n_dense, rule, pace.rate, work, end == 1.0)
+            self._settle(load, loss, pace, work, close_batch=end == 1.0)
         # Asking for one more load has the last stretch's stiffness counted.
         next(loads, None)
-        state.walker[:, self._order] = work.walker[: len(state.walker), : len(self._order)]
+        state.walker[:, self._order] = on_host(work.walker[: len(state.walker), : len(self._order)])
         state.steps = int(work.clock[STEPS])
+
+    def _step_through(
+        self, load: Load, first: int, last: int, loss: Loss, pace: Pace, work: Workspace
+    ) -> None:
+        if self._is_dense:
+            shrinks = not self.surface.problem.penalty.is_smooth
+            step_through_dense(load, first, last, loss, self.rule, pace, work, shrinks)
+        else:
+            step_through(load, first, last, loss, self.rule, pace, work)
+
+    def _settle(
+        self, load: Load, loss: Loss, pace: Pace, work: Workspace, *, close_batch: bool
+    ) -> None:
+        settle(self._n_dense, self.rule, pace.rate, work, close_batch)
 
 
 def arrange(coordinates: Coordinates, n_numbers: int) -> tuple[Slots, Indices]:

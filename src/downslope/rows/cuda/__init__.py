@@ -1,0 +1,1 @@
+"""Rows on an NVIDIA GPU. CuPy holds the arrays, and numba-cuda compiles the kernels."""
