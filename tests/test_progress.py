@@ -1,4 +1,5 @@
 import io
+import re
 import signal
 import sys
 import threading
@@ -7,6 +8,7 @@ import pytest
 
 import downslope as ds
 from downslope import progress
+from downslope.tables import read_table
 from tests.solvers.textbook.helpers import SOLVERS, line
 
 
@@ -26,6 +28,17 @@ def shown(monkeypatch, stream, quiet_seconds, **options):
 def test_a_bar_shows_for_a_long_fit_on_a_terminal(monkeypatch):
     assert "epoch 7 of 7" in shown(monkeypatch, Terminal(), 0, solver="sgd", max_iter=7, tol=None)
     assert "Training: epoch" in shown(monkeypatch, Terminal(), 0)
+
+
+def test_reading_shows_its_pace_and_the_time_left(monkeypatch, tmp_path):
+    for name in "ab":
+        (tmp_path / f"{name}.csv").write_text("x,y\n" + "1,2\n" * 700)
+    monkeypatch.setattr(sys, "stderr", terminal := Terminal())
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setenv("COLUMNS", "100")
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
+    read_table(tmp_path / "*.csv")
+    assert re.search(r"Reading: 1,400 rows, [\d,]+ a second, 0:00:00 left", terminal.getvalue())
 
 
 def test_it_is_silent_when_piped_or_quick(monkeypatch):

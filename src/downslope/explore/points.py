@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from operator import getitem
 from typing import Any
 
 import numpy as np
 
 from downslope.errors import DataError, OptionError
 from downslope.objective.loss import Floats
-from downslope.tables import Kind, ReadOptions, Table, read_table, remarks_on
+from downslope.tables import Chunk, Kind, ReadOptions, Table, read_table, remarks_on
 from downslope.tables.names import counted
 
 # More would hide one another, and one epoch of stochastic descent would be the whole story.
@@ -43,35 +46,45 @@ def read_points(source: Any, target: str, feature: str, options: ReadOptions) ->
     names = feature, target = table.find(feature), table.find(target)
     if feature == target:
         raise OptionError(f"--target and --feature both name {target!r}. Name two columns.")
-    x, y = (_numbers(table, name) for name in names)
+    for name in names:
+        _check_kind(table, name)
     notes = [*table.notes, *remarks_on([table.columns[name] for name in names])]
-    rows = np.flatnonzero(~np.isnan(x) & ~np.isnan(y))
-    if len(rows) < 2:
+    complete = table.chunks.map(partial(_complete_rows, names))
+    bounds = np.cumsum([0, *complete.map(len)])
+    n_rows = int(bounds[-1])
+    if n_rows < 2:
         raise DataError(
             f"A line needs two rows that have both {feature!r} and {target!r}, and "
-            f"{table.source} has {len(rows)}."
+            f"{table.source} has {n_rows}."
         )
-    if len(rows) < table.n_rows:
-        notes.append(f"Left out {counted(table.n_rows - len(rows), 'row')} with a missing cell.")
-    if len(rows) > MOST_POINTS:
+    if n_rows < table.n_rows:
+        notes.append(f"Left out {counted(table.n_rows - n_rows, 'row')} with a missing cell.")
+    rows = np.arange(min(n_rows, MOST_POINTS))
+    if n_rows > MOST_POINTS:
         notes.append(
-            f"The page uses {MOST_POINTS} of the {len(rows):,} rows, drawn at random, so its best "
+            f"The page uses {MOST_POINTS} of the {n_rows:,} rows, drawn at random, so its best "
             "line is that of this sample."
         )
-        rows = np.sort(np.random.default_rng(0).choice(rows, MOST_POINTS, replace=False))
-    _check_spread(feature, x[rows])
-    _check_spread(target, y[rows])
-    return Points(feature, target, x[rows], y[rows], tuple(notes))
+        rows = np.sort(np.random.default_rng(0).choice(n_rows, MOST_POINTS, replace=False))
+    by_chunk = [rows[(rows >= start) & (rows < stop)] - start for start, stop in pairwise(bounds)]
+    x, y = np.concatenate(list(complete.map(getitem, by_chunk))).T.copy()
+    _check_spread(feature, x)
+    _check_spread(target, y)
+    return Points(feature, target, x, y, tuple(notes))
 
 
-def _numbers(table: Table, name: str) -> Floats:
+def _check_kind(table: Table, name: str) -> None:
     kind = table.columns[name].kind
     if kind not in (Kind.NUMBER, Kind.BOOLEAN):
         raise DataError(
             f"The explorer draws a line through two number columns, but {name!r} is a {kind} "
             "column. Name another."
         )
-    return np.concatenate([np.empty(0), *(chunk.numbers(name) for chunk in table.chunks)])
+
+
+def _complete_rows(names: tuple[str, str], chunk: Chunk) -> Floats:
+    pairs = np.column_stack([chunk.numbers(name) for name in names])
+    return np.asarray(pairs[~np.isnan(pairs).any(axis=1)])
 
 
 def _check_spread(name: str, values: Floats) -> None:

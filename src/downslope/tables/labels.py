@@ -80,7 +80,7 @@ class Labels:
     No two values are equal.
     """
 
-    codes: Codes
+    codes: NDArray[np.signedinteger[Any]]
     values: list[str]
 
     @classmethod

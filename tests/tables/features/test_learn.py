@@ -273,3 +273,12 @@ def test_too_many_levels_are_refused(monkeypatch):
     monkeypatch.setattr(summaries, "MAX_LEVELS", 10)
     with pytest.raises(DataError, match="over 10 levels"):
         learn_encoder(read_table({"k": np.arange(50)}, ReadOptions(categorical="k")))
+
+
+def test_words_that_never_repeat_are_not_all_counted(monkeypatch, small_chunks):
+    texts = [f"order n{i} {'late' if i % 4 else 'early'} shop{i % 7}" for i in range(2000)]
+    exact = learn_encoder(read_table({"t": texts}))
+    assert exact.terms[0].words == ("early", "late", *(f"shop{i}" for i in range(7)))
+    monkeypatch.setattr("downslope.tables.features.vocabulary._MOST_COUNTED", 100)
+    monkeypatch.setattr(summaries, "SAMPLE_ROWS", 300)
+    assert learn_encoder(read_table({"t": texts})) == exact

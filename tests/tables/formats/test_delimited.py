@@ -248,3 +248,22 @@ def test_names_and_paths_stay_text(read, small_chunks, tmp_path, monkeypatch):
     name = "x'); DROP TABLE t; --"
     assert cells(read(long_text().replace("x", name, 1)), name)[8] == 1
     assert not list(folder.iterdir())
+
+
+@pytest.mark.parametrize("form", LONG_FORMS)
+def test_a_wide_file_reads_as_a_narrow_one_does(read, request, monkeypatch, form):
+    narrow = read(LONG_FORMS[form])
+    request.getfixturevalue("small_chunks")
+    monkeypatch.setattr(delimited, "_WIDE_COLUMNS", 2)
+    monkeypatch.setattr(delimited, "_WIDE_ROWS", 400)
+    if form in ("clean", "decimal commas", "space-aligned", "missing words", "currency"):
+        monkeypatch.delattr(delimited._Reader, "parse")
+    wide = read(LONG_FORMS[form])
+    assert len(wide.chunks) > 1
+    assert (contents(wide), wide.notes) == (contents(narrow), narrow.notes)
+
+
+@pytest.mark.parametrize("cell", ["2024_01", "+-5"])
+def test_a_large_file_has_no_laxer_numbers(read, small_chunks, cell):
+    with pytest.raises(DataError, match=f"row 1,201 of .* holds {re.escape(repr(cell))}"):
+        read(long_text(f"{cell},c_1+-,2")).find("x")

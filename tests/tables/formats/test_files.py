@@ -11,6 +11,7 @@ import pytest
 
 from downslope.errors import DataError
 from downslope.tables import Kind, ReadOptions, read_table
+from downslope.tables.formats import copies
 from tests.tables.helpers import cells, contents
 
 DATA = {
@@ -222,3 +223,34 @@ def test_times_after_numbers_are_not_libsvm(read):
 def test_a_damaged_file_is_named(read, content):
     with pytest.raises(DataError, match=r"data\.csv"):
         read(content)
+
+
+@pytest.mark.parametrize("layout", ["list", "indented list", "indented objects", "lines"])
+def test_json_in_any_layout_is_read_in_chunks(read, small_chunks, layout):
+    rows = [{"x": i / 4, "t": f"}}\n{{ {i % 3}"} for i in range(900)]
+    indent = 2 if "indented" in layout else None
+    objects = "\n".join(json.dumps(row, indent=indent) for row in rows)
+    table = read(json.dumps(rows, indent=indent) if "list" in layout else objects)
+    assert len(table.chunks) > 2
+    assert contents(table) == {key: [row[key] for row in rows] for key in "xt"}
+
+
+@pytest.mark.parametrize("can_be_nameless", [True, False])
+def test_a_copy_leaves_nothing_and_a_full_disk_is_named(tmp_path, monkeypatch, can_be_nameless):
+    resource = pytest.importorskip("resource")
+    (folder := tmp_path / "scratch").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(folder))
+    if not can_be_nameless:
+        monkeypatch.setattr(copies, "_OPEN_FILES", tmp_path / "none")
+    (path := tmp_path / "a.json").write_text(json.dumps([{"x": 1}] * 5000))
+    assert read_table(path).n_rows == 5000
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        with pytest.raises(
+            DataError, match=r"a\.json cannot be copied to .*scratch: .* set TMPDIR"
+        ):
+            read_table(path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not list(folder.iterdir())

@@ -204,3 +204,27 @@ def test_labels_that_look_missing_can_be_real():
 )
 def test_row_ids(name, values, is_id):
     assert column(list(values), name).columns[name].is_id is is_id
+
+
+@pytest.mark.parametrize(
+    ("texts", "numbers"),
+    [
+        (["1.1k", "900", "3.4M", "-2bn"], [1100, 900, 3.4e6, -2e9]),
+        (["$5K", "$1,250K", "($2B)", "$7.5"], [5e3, 1.25e6, -2e9, 7.5]),
+        (["1,5k €", "12k €"], [1500, 12_000]),
+        ([f"{i}K" for i in range(30)], [1000 * i for i in range(30)]),
+    ],
+)
+def test_thousands_and_millions_are_written_out(texts, numbers):
+    table = read_table({"v": texts})
+    assert cells(table, "v") == numbers
+    assert "k, M and B are read as thousands" in table.columns["v"].remarks[0]
+
+
+def test_labels_like_4k_are_numbers_only_to_a_model_that_learned_numbers():
+    for labels in (["4K", "8K", "4K"], ["1A", "1B", "2B"], ["3M", "6M", "1Y"], ["<=50K", ">50K"]):
+        assert cells(read_table({"v": labels}), "v") == labels
+    learned = read_table({"v": ["$1,000.5", "$9"]}).columns.values()
+    assert cells(read_table({"v": ["4K"]}, expected=learned), "v") == [4000]
+    with pytest.raises(DataError, match=r"is in '\$m', but the model learned it in '\$'"):
+        read_table({"v": ["$1.2m"]}, expected=learned)

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from downslope.tables.features.matrices import column_totals
 from downslope.tables.features.summaries import Chosen, Totals, added_totals
 from downslope.tables.features.words import word_buckets
-from downslope.tables.questions import Inquiry, Question, together
+from downslope.tables.labels import Labels
+from downslope.tables.questions import Inquiry, Question
 
 MOST_WORDS = 20_000
 
@@ -42,23 +43,22 @@ def common_words(name: str, n_rows: float, least: float) -> Inquiry[tuple[str, .
 def _counts(name: str, only: NDArray[Any] | None) -> Question:
     """For each bucket, how many rows have it, and the total of those rows' marks."""
 
-    def among_wanted(rows: Chosen, amounts: NDArray[Any]) -> Totals:
-        buckets, totals = _totals(name, rows, amounts)
-        wanted = slice(None) if only is None else np.isin(buckets, only)
-        return buckets[wanted], totals[wanted]
+    def look(rows: Chosen) -> list[Totals]:
+        labels, marked = rows.chunk.labels(name), rows.counts * (1 + rows.marks % 2**36)
+        found = [_totals(labels, amounts) for amounts in (rows.counts, marked)]
+        wanted = slice(None) if only is None else np.isin(found[0][0], only)
+        return [(buckets[wanted], totals[wanted]) for buckets, totals in found]
 
-    return together(
-        Question(lambda rows: among_wanted(rows, rows.counts), added_totals),
-        Question(lambda r: among_wanted(r, r.counts * (1 + r.marks % 2**36)), added_totals),
-    )._replace(is_final=lambda found: len(found[0][0]) > _MOST_COUNTED)
+    return Question(
+        look, lambda a, b: list(map(added_totals, a, b)), lambda a: len(a[0][0]) > _MOST_COUNTED
+    )
 
 
 def _in_sample(name: str, rows: Chosen) -> Totals:
-    return _totals(name, rows, np.bincount(rows.picks, minlength=rows.chunk.n_rows))
+    return _totals(rows.chunk.labels(name), np.bincount(rows.picks, minlength=rows.chunk.n_rows))
 
 
-def _totals(name: str, rows: Chosen, amounts: NDArray[Any]) -> Totals:
-    labels = rows.chunk.labels(name)
+def _totals(labels: Labels, amounts: NDArray[Any]) -> Totals:
     return column_totals(word_buckets(labels).matrix, np.append(labels.counts(amounts), 0))
 
 

@@ -37,6 +37,7 @@ def read_delimited(blocks: Iterator[bytes], request: Request) -> Iterator[Part]:
     yield Part(0, dict.fromkeys(reader.names))
     is_small, width = len(first) < SMALL_BYTES, len(reader.names)
     body = chain([first.split(b"\n", reader.line - 1)[-1]], blocks)
+    del first
     if reader.dialect.starts or width == 1 or (is_small and width <= _WIDE_COLUMNS):
         parts: Iterator[Part] = map(reader.parse, body)
     else:

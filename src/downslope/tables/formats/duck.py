@@ -88,7 +88,7 @@ def in_turn(
     with ThreadPoolExecutor(n_workers) as pool:
         for work, block in jobs:
             pending.append((block, pool.submit(run, work, connection.cursor(), block)))
-            if len(pending) > n_workers + 1:
+            if len(pending) > n_workers:
                 yield oldest()
         while pending:
             yield oldest()

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 _NUMBER, _TEXT = "DOUBLE", "VARCHAR"
 _LINE_BYTES = 2**21  # a larger buffer slows every block, and longer lines are only declined
 _NULLS = ("", "NA", "N/A", "n/a", "?", "null", "NULL")
+_LENIENCIES = ("_", "+-")  # the libraries would take 2024_01 and +-5 for numbers
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,8 @@ class FastParser:
         part = self._fetch(connection, block) if connection else self._load(block)
         if part is None or self._repeats_header(part) or not filled_rows(part).all():
             return None
+        if any(_is_in_numbers(mark, block, part) for mark in _LENIENCIES):
+            return None
         numbers = (cells for cells in part.columns.values() if isinstance(cells, np.ndarray))
         proved = any((np.floor(cells) < cells).any() for cells in numbers)
         return replace(part, decimal=self.decimal if proved else None).packed()
@@ -59,6 +62,9 @@ class FastParser:
         for j, cells in enumerate(part.columns.values()):
             known = types[j]
             if known == _NUMBER or not isinstance(cells, Labels):
+                continue
+            if len(cells.values) > duck.Vocabulary.MOST_VALUES:
+                types[j] = _TEXT
                 continue
             earlier = known.values if isinstance(known, duck.Vocabulary) else []
             values = list(dict.fromkeys([*earlier, *cells.values]))
@@ -117,6 +123,15 @@ class FastParser:
             isinstance(cells, Labels) and name.strip() in map(str.strip, cells.values)
             for name, cells in named
         )
+
+
+def _is_in_numbers(mark: str, block: bytes, part: Part) -> bool:
+    """Whether the block holds a mark more often than its text columns do."""
+    if mark[0].encode() not in block or not (n_marks := block.count(mark.encode())):
+        return False
+    texts = (cells for cells in part.columns.values() if isinstance(cells, Labels))
+    in_texts = (np.dot(cells.counts(), [v.count(mark) for v in cells.values]) for cells in texts)
+    return bool(n_marks > sum(in_texts))
 
 
 def plan_fast_parser(

@@ -14,6 +14,8 @@ def read_parquet(path: Path, request: Request) -> Iterator[Part]:
     file = duck.path_literal(path)
     relation = f"read_parquet({file}, hive_partitioning = false)"
     with duck.connect(request.source) as connection:
+        # Every part is a query, which would otherwise read the whole footer again.
+        connection.execute("SET parquet_metadata_cache = true")
         types = duck.describe(connection, relation)
         names = request.column_names(list(types))
         yield Part(0, dict.fromkeys(names))

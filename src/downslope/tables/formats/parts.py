@@ -94,14 +94,22 @@ class Part:
     point_is_usual: bool = True
 
     def packed(self) -> Part:
-        """The same rows with all numbers in one allocation.
+        """The same rows with all numbers in one allocation, and all short codes in another.
 
-        The many small arrays that a worker thread makes are not given back to the system when
-        they are freed, which would keep a large table in memory beside its blocks.
+        A block can then use the numbers where they lie. Besides, the many small arrays that a
+        worker thread makes would not be given back to the system when they are freed.
         """
-        names = [name for name, cells in self.columns.items() if isinstance(cells, np.ndarray)]
-        together = np.array([self.columns[name] for name in names])
-        return replace(self, columns=self.columns | dict(zip(names, together, strict=True)))
+        numbers = {n: cells for n, cells in self.columns.items() if isinstance(cells, np.ndarray)}
+        texts = {
+            name: cells
+            for name, cells in self.columns.items()
+            if isinstance(cells, Labels) and len(cells.values) < np.iinfo(np.int16).max
+        }
+        codes = np.array([cells.codes for cells in texts.values()], np.int16)
+        columns = self.columns | dict(zip(numbers, np.array(list(numbers.values())), strict=True))
+        for (name, cells), short in zip(texts.items(), codes, strict=True):
+            columns[name] = Labels(short, cells.values)
+        return replace(self, columns=columns)
 
     def only(self, rows: Mask) -> Part:
         columns = {
@@ -122,7 +130,8 @@ def filled_rows(part: Part) -> Mask:
         if filled.all():
             break
         if isinstance(cells, Labels):
-            filled |= cells.spread(np.array([bool(v.strip()) for v in cells.values], bool), False)
+            inked = np.fromiter(map(bool, map(str.strip, cells.values)), bool, len(cells.values))
+            filled |= cells.spread(inked, False)
         else:
             filled |= ~np.isnan(cells.seconds if isinstance(cells, Dates) else cells)
     return filled

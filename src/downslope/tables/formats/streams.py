@@ -37,11 +37,20 @@ def byte_blocks(path: Path, start: bytes, request: Request) -> Generator[bytes]:
     """The bytes of a file that may be packed. `start` is how it starts."""
     with path.open("rb") as file, _unpacked(file, path, start, request.source) as stream:
         n_bytes, size = 0, path.stat().st_size
-        while block := stream.read(BLOCK_BYTES):
+        while block := stream.read(_to_line_end(file) if stream is file else BLOCK_BYTES):
             n_bytes += len(block)
             check_unpacked(n_bytes, path, request.source)
             request.progress.share = file.tell() / max(size, 1)
             yield block
+
+
+def _to_line_end(file: IO[bytes]) -> int:
+    """The length of a next block that ends with a line, and so need not be cut and copied."""
+    start = file.tell()
+    file.seek(start + BLOCK_BYTES)
+    rest_of_line = file.readline(BLOCK_BYTES // 8)
+    file.seek(start)
+    return BLOCK_BYTES + len(rest_of_line)
 
 
 def _unpacked(file: IO[bytes], path: Path, start: bytes, source: str) -> IO[bytes]:
@@ -85,7 +94,7 @@ def line_blocks(blocks: Iterator[bytes], request: Request) -> Iterator[bytes]:
             continue
         # A final carriage return may be half of a Windows line end.
         end = block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, len(block) - 1) + 1
-        text = b"".join([rest, memoryview(block)[:end]]) if end else b""
+        text = b"".join(filter(None, [rest, block[:end]])) if end else b""
         rest = block[end:] if end else rest + block
         if len(rest) > MAX_LINE_BYTES:
             raise DataError(
@@ -133,8 +142,8 @@ def _likely_encoding(block: bytes, request: Request) -> str:
 
     # In UTF-16 every digit, separator and line end has a zero byte.
     is_wide = block.count(b"\0") > len(block) / 50
-    if len(block) == BLOCK_BYTES:  # end on a whole character
-        end = max(block.rfind(b"\n"), block.rfind(b"\r")) + 1
+    if len(block) >= BLOCK_BYTES:  # end on a whole character
+        end = max(block.rfind(b"\n", 0, -1), block.rfind(b"\r", 0, -1)) + 1
         block = block[: end + end % 2 * is_wide]
     likely = _WIDE_ENCODINGS * is_wide + _NARROW_ENCODINGS
     # A table is no prose, so no amount of "mess" rules an encoding out, and valid UTF-8 is UTF-8.

@@ -78,7 +78,8 @@ def written_out(texts: list[str], are_numbers: bool) -> list[str]:
     "4K" and "2B" may be labels, unless others have a fraction, a currency or a small k, or there
     are many thousands.
     """
-    if not re.search("[0-9][kKMBb]", "".join(texts)):
+    joined = "".join(texts)
+    if not any(size in joined for size in _POWERS) or not re.search("[0-9][kKMBb]", joined):
         return texts
     matches = list(map(_ABBREVIATED.fullmatch, texts))
     found = list(filter(None, matches))

@@ -4,6 +4,7 @@ import re
 import zlib
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from downslope.tables.table import Column, Kind
 
 FEW = 20
 
-_MOST_COUNTRY_CODES = 700
+_MOST_COUNTRY_CODES, _MOST_SPELLINGS = 700, 2000
 _BOOLEAN_WORDS = ({"true", "false", "t", "f"}, {"yes", "no", "y", "n"})
 
 
@@ -38,9 +39,14 @@ def text_column(column: Column, n_rows: int, learned: bool, refine: bool) -> Inq
             cells = cells.without(np.array([v.strip() in blanks for v in cells.values], bool))
         return without_values(cells, missing)
 
-    n_missing = yield Question(lambda draft: int(np.count_nonzero(labels(draft).codes < 0)))
+    n_missing, values = yield together(
+        Question(lambda draft: int(np.count_nonzero(labels(draft).codes < 0))),
+        _spellings(labels, _MOST_SPELLINGS),
+    )
     column = replace(column, n_missing=n_missing)
-    return Settled((yield from _refined(column, labels, n_rows)) if refine else column, labels)
+    if refine and values:
+        column = yield from _refined(column, labels, values, n_rows)
+    return Settled(column, labels)
 
 
 def without_values(labels: Labels, missing: Sequence[str]) -> Labels:
@@ -62,11 +68,13 @@ def _as_labels(piece: Piece) -> Labels:
 
 def _spellings(labels: Recipe, most: int) -> Question:
     """The distinct values, or a good many once they are more than `most`."""
-    return Question(
-        lambda draft: set(map(str.strip, labels(draft).values[: most + 1])),
-        set.union,
-        lambda values: len(values) > most,
-    )
+
+    def look(draft: Draft) -> set[str]:
+        values = labels(draft).values
+        some = set(map(str.strip, values[: 2 * most]))
+        return some if len(some) > most else set(map(str.strip, values))
+
+    return Question(look, set.union, lambda values: len(values) > most)
 
 
 def _are_country_codes(values: set[str]) -> bool:
@@ -75,27 +83,25 @@ def _are_country_codes(values: set[str]) -> bool:
     return few and "NA" in codes and all(map(COUNTRY_CODE.fullmatch, codes))
 
 
-def _refined(column: Column, labels: Recipe, n_rows: int) -> Inquiry[Column]:
-    n_present = min(MAX_LEVELS, n_rows - column.n_missing)
-    if not n_present:
-        return column
-    hashes, (words,), spellings = yield together(
-        distinct(lambda draft: _hashes(labels(draft).values), MAX_LEVELS),
-        first_entries(lambda draft: _mean_words(labels(draft).values), 1),
-        _spellings(labels, 10 * FEW),
-    )
-    n_distinct = len(hashes)
-    if n_distinct <= FEW and any(set(map(label_key, spellings)) <= w for w in _BOOLEAN_WORDS):
+def _refined(column: Column, labels: Recipe, values: set[str], n_rows: int) -> Inquiry[Column]:
+    """`values` are all the distinct values, unless they are many."""
+    n_distinct, n_present = len(values), min(MAX_LEVELS, n_rows - column.n_missing)
+    if n_distinct <= FEW and any(set(map(label_key, values)) <= w for w in _BOOLEAN_WORDS):
         return replace(column, kind=Kind.BOOLEAN)
-    varied = n_distinct > max(FEW, n_present / 2)
-    if (varied and words >= 2) or (n_distinct > 100 and words >= 6):
-        return replace(column, kind=Kind.TEXT)
+    if n_distinct > FEW:
+        (words,) = yield first_entries(lambda draft: _mean_words(labels(draft).values), 1)
+        if n_distinct > 100 and words >= 6:
+            return replace(column, kind=Kind.TEXT)
+        if n_distinct > _MOST_SPELLINGS:
+            n_distinct = len((yield distinct(lambda d: _hashes(labels(d).values), MAX_LEVELS)))
+        if n_distinct > n_present / 2 and words >= 2:
+            return replace(column, kind=Kind.TEXT)
     return replace(column, is_id=n_distinct > max(2, 0.95 * n_present))
 
 
 def _hashes(values: list[str]) -> NDArray[Any]:
     """Far smaller than the values, and the same in every process."""
-    texts = (value.strip().encode(errors="surrogatepass") for value in values)
+    texts = map(str.encode, map(str.strip, values), repeat("utf-8"), repeat("surrogatepass"))
     return np.fromiter(map(zlib.crc32, texts), np.uint32, len(values))
 
 

@@ -68,7 +68,7 @@ def _converted(column: Column, draft: Draft, piece: Piece, values: Floats) -> Fl
     if (piece.kind, column.kind) == (Kind.NUMBER, Kind.DATE):
         converted = np.fmax(from_packed(values), from_serial(values))
     elif (piece.kind, column.kind) == (Kind.NUMBER, Kind.TIME):
-        converted = np.where((values >= 0) & (values < 1), np.round(values * DAY), np.nan)
+        converted = np.round(np.where((values >= 0) & (values < 1), values, np.nan) * DAY)
     lost = np.isnan(converted) & ~np.isnan(values)
     if lost.any():
         raise _bad_cell(column, draft, int(lost.argmax()))
@@ -116,7 +116,8 @@ def _bad_cell(column: Column, draft: Draft, row: int) -> DataError:
 
 def _unit(column: Column, starts: dict[str, tuple[str, int]]) -> str:
     """The one unit that the column is written in, which must be the one that a model learned."""
-    units = [unit for unit in starts if unit or not any(map(is_currency, starts))]
+    has_currency = any(map(is_currency, filter(None, starts)))
+    units = [unit for unit in starts if unit or not has_currency]
     if len(units) > 1:
         one, other = (f"{unit!r} from {row_of(*starts[unit])}" for unit in units[:2])
         raise DataError(
