@@ -1,12 +1,13 @@
 """Races on large files, as whole processes, and on a Dask cluster."""
 
 import json
+import logging
 import os
 import subprocess
 import sys
 import tempfile
 import time
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,16 @@ from scipy import special
 
 import downslope as ds
 from benchmarks import data
-from benchmarks.race import OUR_GAP, PEER_GAP, Outcome, Unavailable, best_time, race
+from benchmarks.race import (
+    OUR_GAP,
+    PATIENCE,
+    PEER_GAP,
+    Outcome,
+    Unavailable,
+    best_time,
+    race,
+    timed,
+)
 
 N_ROWS, LEVELS = 3_000_000, (5, 20, 50, 200, 1000)
 _ROWS_PER_WRITE = 250_000
@@ -112,7 +122,11 @@ def on_dask():
         return np.logaddexp(0, (1 - 2 * y) * scores).mean()
 
     with Client(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        silence_logs=logging.ERROR,
     ) as client:
         peers = []
         for n_parts in (2, 8):
@@ -139,12 +153,19 @@ def on_workers(client, da, array, n_parts):
 
 
 def fastest_peer(Peer, lazy, objective, least):
-    """dask-ml's `newton` takes no penalty. Its `lbfgs` and `admm` take several times as long."""
-    for tolerance in (1.0, 0.1, 0.01, 1e-3, 1e-4):
-        peer = Peer(solver="newton", tol=tolerance)
-        if objective(peer.fit(*lazy)) / least - 1 <= PEER_GAP:
-            return best_time(lambda peer=peer: peer.fit(*lazy), 2)[0], "newton"
-    raise Unavailable("dask-ml did not reach the optimum")
+    """Each solver gets the fewest iterations that bring it close enough, while it can still win."""
+    fastest = PATIENCE, ""
+    Peer(solver="newton", max_iter=1).fit(*lazy)
+    for solver in ("newton", "lbfgs", "admm", "gradient_descent", "proximal_grad"):
+        for count in (1, 2, 3, 4, 5, 6, 8, 12, 20, 40, 80, 160):
+            fit = partial(Peer(solver=solver, C=1e9, max_iter=count).fit, *lazy)
+            seconds, model = timed(fit)
+            if objective(model) / least - 1 <= PEER_GAP:
+                fastest = min(fastest, (best_time(fit, 2)[0], solver))
+                break
+            if seconds > fastest[0]:
+                break
+    return fastest
 
 
 def measure_traffic(fit):
