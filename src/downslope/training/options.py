@@ -18,6 +18,7 @@ from typing import Any, TypeVar, get_type_hints
 
 from downslope.errors import OptionError
 from downslope.solvers.options import Descent
+from downslope.solvers.unlabelled.options import count_or_share
 from downslope.tables.options import FeatureOptions, ReadOptions
 
 Record = TypeVar("Record")
@@ -63,6 +64,7 @@ class Goal:
     epsilon: float | None = None
 
     def __post_init__(self) -> None:
+        _require_switches(self)
         if self.loss is not None:
             _require_choice("loss", self.loss, LOSSES)
         for loss, (name, _) in _SHAPES.items():
@@ -105,8 +107,8 @@ class Coefficients:
         intercept: Fit an intercept.
         components: Regress on this many principal components of the features, or on those that
             hold this share of their variance.
-        standard_errors: One of auto, classical, robust and none. Auto gives classical ones to
-            models of up to 300 coefficients.
+        standard_errors: One of auto, classical, robust and none. Auto gives them to models of
+            up to 300 coefficients: classical, but robust for groups and overdispersed counts.
     """
 
     penalty: str = "auto"
@@ -118,6 +120,7 @@ class Coefficients:
     standard_errors: str = "auto"
 
     def __post_init__(self) -> None:
+        _require_switches(self)
         _require_choice("penalty", self.penalty, PENALTIES)
         _require_choice("standard_errors", self.standard_errors, STANDARD_ERRORS)
         if self.alpha is not None:
@@ -128,6 +131,13 @@ class Coefficients:
             _require_number("l1_ratio", self.l1_ratio, least=0, most=1)
             if self.kind != "elastic-net":
                 raise OptionError("--l1-ratio belongs to --penalty elastic-net alone.")
+        if self.components is not None:
+            count_or_share("--components", self.components)
+            if self.kind not in ("auto", "none") or self.positive or not self.intercept:
+                raise OptionError(
+                    "--components takes the place of a penalty, and cannot go with one, with "
+                    "--positive or with --no-intercept."
+                )
 
     @property
     def kind(self) -> str:
@@ -174,9 +184,10 @@ class Validation:
     seed: int = 0
 
     def __post_init__(self) -> None:
+        _require_switches(self)
         for name in ("test_size", "validation_size"):
             share = getattr(self, name)
-            if share is not None and not (isinstance(share, Real) and 0 <= float(share) < 1):
+            if share is not None and not (_is_finite(share) and 0 <= share < 1):
                 raise OptionError(f"{flag(name)} is a share from 0 to under 1, not {share!r}.")
         if self.test is not None and self.test_size:
             raise OptionError("Give --test or --test-size, not both.")
@@ -318,7 +329,7 @@ def _refuse_unknown(keywords: Collection[str], records: Collection[Any]) -> None
 
 def _in_bytes(size: Any) -> int:
     count = 0.0
-    if isinstance(size, Real) and not isinstance(size, bool) and 0 < float(size) < math.inf:
+    if _is_finite(size) and not isinstance(size, bool):
         count = float(size)
     elif isinstance(size, str) and (found := _SIZE.fullmatch(size)):
         power = " kmgt".index((found[2] or " ").lower())
@@ -328,15 +339,32 @@ def _in_bytes(size: Any) -> int:
     return int(count)
 
 
+def _is_finite(value: Any) -> bool:
+    try:
+        return isinstance(value, Real) and math.isfinite(value)
+    except OverflowError:
+        return False
+
+
+def _require_switches(record: Any) -> None:
+    """Or "no", being true, would turn one on."""
+    for field in fields(record):
+        value = getattr(record, field.name)
+        if field.type == "bool":
+            if hasattr(value, "__len__") or value not in (0, 1, None):
+                raise OptionError(f"{flag(field.name)} is True or False, not {value!r}.")
+            object.__setattr__(record, field.name, field.default if value is None else bool(value))
+
+
 def _require_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
-    if value not in choices:
+    if not (isinstance(value, str) and value in choices):
         raise OptionError(f"{flag(name)} is one of {', '.join(choices)}, not {value!r}.")
 
 
 def _require_number(
     name: str, value: Any, least: float = -math.inf, most: float = math.inf
 ) -> None:
-    if not (isinstance(value, Real) and math.isfinite(value)):
+    if not _is_finite(value):
         raise OptionError(f"{flag(name)} is a finite number, not {value!r}.")
     if not least <= float(value) <= most:
         limits = f"{least:g} or more" if most == math.inf else f"from {least:g} to {most:g}"
