@@ -158,6 +158,9 @@ class Outcome:
     def _targets(self, chunk: Chunk) -> tuple[Floats, dict[str, Mask]]:
         name = self.target.name
         absent = f"no value for {name!r}"
+        if self.classes == ("0", "1") and _is_binary(cells := chunk.cells[name]):
+            # The commonest classes number themselves, and so need no copy.
+            return cells, {}
         if self.classes:
             codes = chunk.codes(name, self.classes)
             faults = {absent: codes == MISSING, "a class that training never saw": codes == UNKNOWN}
@@ -248,6 +251,10 @@ def _log_shift(table: Table, name: str) -> float:
         return bool((target == 0).any())
 
     return float(max(table.chunks.map(has_zeros)))
+
+
+def _is_binary(cells: Any) -> bool:
+    return isinstance(cells, np.ndarray) and bool(((cells == 0) | (cells == 1)).all())
 
 
 def _amounts(chunk: Chunk, column: Column, role: str) -> Floats:
