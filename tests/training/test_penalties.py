@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn import linear_model as sk
 
-from downslope.training import penalties, train
+from downslope.training import search, train
 from tests.training.tables import design_of, healthy, kinds, rows_of
 
 
@@ -86,7 +86,7 @@ def test_lasso_finds_its_own_strength_and_the_useful_columns():
 def test_a_large_search_stops_once_it_is_past_the_best(monkeypatch):
     table = noisy(100, 60)
     whole = train(table, "y")
-    monkeypatch.setattr(penalties, "_LARGE", 10)
+    monkeypatch.setattr(search, "_LARGE", 10)
     staged = train(table, "y")
     assert len(staged.run.penalty_curve.alphas) < len(whole.run.penalty_curve.alphas)
     assert staged.coefficients == whole.coefficients

@@ -11,7 +11,9 @@ import numpy as np
 
 from downslope.objective.loss import Floats
 from downslope.rows import Block, Rows
+from downslope.rows.select import copy_rows
 from downslope.rows.shelves import Shelf
+from downslope.solvers.inference.groups import Groups
 from downslope.tables import Chunk, Encoder
 from downslope.tables.labels import Codes, Mask
 from downslope.training.outcome import Observed, Outcome
@@ -87,10 +89,25 @@ class Design:
         """What each class's rows are multiplied by in the loss, if anything."""
         return 1 / (len(self.class_shares) * self.class_shares) if self.balances_classes else None
 
-    def rows(self, part: Part) -> Rows:
-        """What a solver sees of a part: whole blocks, with weight 0 on the other rows."""
+    def rows(self, part: Part, *, copied: bool = False) -> Rows:
+        """What a solver sees of a part: whole blocks with weight 0 on other rows, or a copy."""
+        blocks = self._blocks(part)
+        return Rows.of(part.having_rows(blocks.map(_weighted_rows) if copied else blocks))
+
+    def grouped(self, part: Part, n_groups: int) -> Groups:
+        blocks = self._blocks(part).map(lambda block, piece: (block, piece.groups), self.pieces)
+        return Groups(part.having_rows(blocks), n_groups)
+
+    def _blocks(self, part: Part) -> Shelf[Block]:
         outcome, class_weights = self.outcome, self.class_weights
-        blocks = self.pieces.map(
+        return self.pieces.map(
             lambda piece, inside: piece.as_fitted(outcome, class_weights, inside), part.masks
         )
-        return Rows.of(part.having_rows(blocks))
+
+
+def _weighted_rows(block: Block) -> Block:
+    """A copy of the rows whose weight is not 0."""
+    if block.weights is None:
+        return block
+    rows = np.flatnonzero(block.weights)
+    return copy_rows(block, rows, weighted=bool((block.weights[rows] != 1).any()))

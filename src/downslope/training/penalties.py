@@ -7,20 +7,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from downslope.errors import DataError
-from downslope.objective.loss import Floats
 from downslope.solvers import Result
-from downslope.solvers.paths import solve_path, strength_grid
 from downslope.solvers.result import Status
 from downslope.training.dataset import Dataset
 from downslope.training.design import Design
 from downslope.training.objective import Objective
 from downslope.training.options import Options
 from downslope.training.record import PenaltyChoice, PenaltyCurve
-from downslope.training.splits.parts import Fold, Part
+from downslope.training.search import cross_validated
+from downslope.training.splits.parts import Part
 
-N_FOLDS = 5
-_RIDGE_STRENGTHS, _L1_STRENGTHS = 20, 30
-_LARGE, _STAGES, _PAST_THE_BEST = 500, 5, 1.05
 # With n rows and p coefficients, no penalty can take more than about p/n off the held-out loss.
 ROWS_PER_COEFFICIENT = 100
 FEWEST_ROWS_TO_SEARCH = 20
@@ -70,7 +66,7 @@ def choose_penalty(dataset: Dataset, design: Design, objective: Objective) -> Ch
     )
     if asked.alpha is not None:
         return Chosen(choice)
-    curve = _cross_validated(dataset, design, objective)
+    curve = cross_validated(dataset, design.train, objective)
     if curve is None:
         raise DataError("There are too few rows to choose the penalty's strength. Give --alpha.")
     return Chosen(replace(choice, alpha=_best(curve), reason="chosen by cross-validation"), curve)
@@ -88,7 +84,7 @@ def _automatic(dataset: Dataset, design: Design, objective: Objective) -> Chosen
         plain = objective.solve(0.0)
         need = _NEEDS.get(plain.status, "") if objective.loss.can_separate else ""
     if need:
-        curve = _cross_validated(dataset, design, objective) if searches else None
+        curve = cross_validated(dataset, design.train, objective) if searches else None
         # Without a search: a standard normal prior on each standardised coefficient.
         alpha = 1 / max(objective.rows.total_weight, n_rows) if curve is None else _best(curve)
         how = "" if curve is None else "; cross-validation chose its strength"
@@ -97,7 +93,7 @@ def _automatic(dataset: Dataset, design: Design, objective: Objective) -> Chosen
         return Chosen(_none("because rows far outnumber coefficients"), None, plain)
     curve = None
     if n_rows >= FEWEST_ROWS_TO_SEARCH:
-        curve = _cross_validated(dataset, design, objective, or_none=True)
+        curve = cross_validated(dataset, design.train, objective, or_none=True)
     if curve is None:
         return Chosen(_none("because there are too few rows to judge one"), None, plain)
     return Chosen(_if_it_helps(curve), curve, plain)
@@ -124,33 +120,3 @@ def _none(reason: str) -> PenaltyChoice:
 
 def _best(curve: PenaltyCurve) -> float:
     return float(curve.alphas[curve.losses.mean(axis=0).argmin()])
-
-
-def _cross_validated(
-    dataset: Dataset, design: Design, objective: Objective, *, or_none: bool = False
-) -> PenaltyCurve | None:
-    folds = dataset.folds(design.train, N_FOLDS)
-    if len(folds) < 2:
-        return None
-    count = _L1_STRENGTHS if dataset.options.coefficients.l1_share else _RIDGE_STRENGTHS
-    alphas = strength_grid(objective.problem(1.0), count)
-    alphas = np.append(alphas, 0.0) if or_none else alphas
-    # In a large problem the weakest penalties cost far the most, and seldom win.
-    rows = objective.rows
-    is_large = min(rows.n_rows, rows.n_columns * objective.loss.n_scores) > _LARGE
-    losses = np.empty((len(folds), 0))
-    for stage in np.array_split(alphas, _STAGES if is_large else 1):
-        losses = np.hstack([losses, [_fold_losses(dataset, fold, stage) for fold in folds]])
-        if (losses[:, -1] > _PAST_THE_BEST * losses.min(axis=1)).all():
-            break
-    return PenaltyCurve(alphas[: losses.shape[1]], losses)
-
-
-def _fold_losses(dataset: Dataset, fold: Fold, alphas: Floats) -> Floats:
-    design = dataset.design(dataset.learn(fold.train), fold.train)
-    objective = Objective(
-        design.rows(fold.train), design.outcome.loss, dataset.options, reported=False
-    )
-    path = solve_path(objective.problem(1.0), alphas)
-    # A held-out outlier may overflow under a weak penalty, which only has to count against it.
-    return np.minimum(path.losses(objective.placed(design.rows(fold.test))), 1e300)
