@@ -7,6 +7,7 @@ import pytest
 import statsmodels.api as sm
 
 from downslope.errors import OptionError
+from downslope.solvers.inference import groups
 from downslope.training import load, train
 from tests.training.tables import design_of, healthy
 
@@ -137,3 +138,62 @@ def test_many_classes_have_errors_for_each():
     model = train(healthy(target="three"), "y")
     assert model.inference()["coefficients"]["b"]["top"]["upper"] < 0
     assert model.summary().count("std. error") == 3
+
+
+def test_counts_that_vary_more_than_poisson_get_robust_errors_unasked():
+    table = healthy(2000, target="count")
+    assert not train(table, "y", loss="poisson").predictor.covariance.robust
+    table["y"] = table["y"] * np.random.default_rng(0).geometric(0.5, 2000)
+    auto, robust, classical = (
+        train(table, "y", loss="poisson", standard_errors=kind)
+        for kind in ("auto", "robust", "classical")
+    )
+    assert auto.inference() == robust.inference()
+    assert (inferred(auto)[:, 0] > 1.5 * inferred(classical)[:, 0]).all()
+    assert any("too small" in note for note in classical.notes)
+
+
+def in_shops(target, n_shops):
+    """Every row occurs five times in its shop, so it says no more than it would once."""
+    table = healthy(240, target=target) | {"shop": np.arange(240) % n_shops}
+    return {name: np.repeat(values, 5) for name, values in table.items()}
+
+
+@pytest.mark.parametrize(("target", "n_shops"), [("number", 30), ("two", 12), ("count", 240)])
+def test_errors_by_group_match_statsmodels(target, n_shops):
+    table = in_shops(target, n_shops)
+    loss = {"number": "squared", "two": "logistic", "count": "poisson"}[target]
+    model = train(table, "y", loss=loss, group="shop", **PLAIN)
+    family = {
+        "number": sm.families.Gaussian,
+        "two": sm.families.Binomial,
+        "count": sm.families.Poisson,
+    }
+    y = table["y"] == "yes" if target == "two" else table["y"]
+    peer = sm.GLM(y, sm.add_constant(design_of(table, model)), family[target]())
+    peer = peer.fit(cov_type="cluster", cov_kwds={"groups": table["shop"]}, use_t=True, tol=1e-13)
+    expected = np.column_stack([peer.bse, peer.pvalues, peer.conf_int()])
+    np.testing.assert_allclose(inferred(model), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("options", [{"balance_classes": True}, {"interact": "b:colour"}])
+def test_copies_of_a_row_in_one_group_add_no_certainty(options):
+    copies = train(in_shops("three", 240), "y", group="shop", **options, **PLAIN)
+    once = train(healthy(240, target="three"), "y", standard_errors="robust", **options, **PLAIN)
+    found, expected = (model.predictor.estimates().standard_errors for model in (copies, once))
+    np.testing.assert_allclose(found, expected, rtol=0.01)
+
+
+def test_pooling_very_many_groups_changes_the_errors_little(monkeypatch):
+    table = healthy(6000) | {"shop": np.arange(6000) // 2}
+    apart = inferred(train(table, "y", group="shop"))[:, 0]
+    monkeypatch.setattr(groups, "_MOST_SUMS", 0)
+    pooled = train(table, "y", group="shop")
+    assert pooled.predictor.covariance.degrees_of_freedom < 1000
+    assert inferred(pooled)[:, 0] == pytest.approx(apart, rel=0.07)
+
+
+def test_too_few_groups_leave_the_errors_classical_and_say_so():
+    model = train(in_shops("number", 5), "y", group="shop")
+    assert not model.predictor.covariance.robust
+    assert any("takes 10 groups" in note for note in model.notes)

@@ -43,10 +43,15 @@ def describe_errors(found: Covariance | Withheld, loss: Loss, ask_for_robust: st
     sentences = [f"Standard errors are {kind}; p-values and intervals use {tests}."]
     if found.weights:
         sentences.append(f"Row weights are read as {_WEIGHTS[found.weights]}.")
-    if loss.kind == POISSON and not found.robust and found.dispersion[0] > _OVERDISPERSED:
+    if loss.kind == POISSON and found.dispersion[0] > _OVERDISPERSED:
+        times = number(found.dispersion[0], 3)
+        result = (
+            "which these errors allow for"
+            if found.robust
+            else f"so these errors are too small. Use {ask_for_robust}"
+        )
         sentences.append(
-            f"The counts vary {number(found.dispersion[0], 3)} times as much as Poisson loss "
-            f"assumes, so these errors are too small. Use {ask_for_robust}."
+            f"The counts vary {times} times as much as Poisson loss assumes, {result}."
         )
     return sentences
 

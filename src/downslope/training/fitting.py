@@ -11,6 +11,7 @@ from downslope.errors import CellError, DataError
 from downslope.objective.loss import Floats
 from downslope.rows import predict_scores
 from downslope.solvers import Result, concerns
+from downslope.solvers.inference.groups import Groups
 from downslope.solvers.watch import Epoch, Watch
 from downslope.tables import Encoder
 from downslope.tables.labels import Mask
@@ -24,6 +25,9 @@ from downslope.training.penalties import Chosen, choose_penalty, may_search
 from downslope.training.predictor import Predictor
 from downslope.training.splits.order import least_reaching
 from downslope.training.splits.parts import Fold
+from downslope.training.splits.splitters import GroupSplitter
+
+FEWEST_GROUPS = 10
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,7 @@ class Fit:
     penalty: Chosen
     result: Result
     concerns: list[Warning]
+    has_errors_by_group: bool
 
     def judge(self, **asked: Asked) -> Mapping[str, Judged]:
         return judge(self.predictor, self.design.pieces, **asked)
@@ -70,7 +75,8 @@ def fit(
     except CellError as error:
         raise too_large(encoder, error) from None
     warnings = concerns(result, encoder.names)
-    robust = options.coefficients.standard_errors == "robust"
+    robust = {"robust": True, "classical": False}.get(options.coefficients.standard_errors)
+    groups = _groups(dataset, design) if reported and robust is not False else None
     predictor = Predictor(
         dataset.outcome,
         encoder,
@@ -79,9 +85,9 @@ def fit(
         objective.spreads,
         _baseline(design),
         _unlog(design, result, forecasts=options.validation.time is not None),
-        objective.covariance(penalty.choice.alpha, result, robust=robust),
+        objective.covariance(penalty.choice.alpha, result, robust=robust, groups=groups),
     )
-    return Fit(predictor, design, objective, penalty, result, warnings)
+    return Fit(predictor, design, objective, penalty, result, warnings, groups is not None)
 
 
 def _penalised(
@@ -100,6 +106,14 @@ def too_large(encoder: Encoder, error: CellError) -> DataError:
         f"The feature {encoder.names[int(error.column)]!r} reaches {error.value:g}, which is "
         "too large to square. Change its unit, or name it in --log."
     )
+
+
+def _groups(dataset: Dataset, design: Design) -> Groups | None:
+    """The training rows by group, if there are enough groups to judge standard errors by."""
+    splitter = dataset.splitter
+    if isinstance(splitter, GroupSplitter) and splitter.count_in(design.train) >= FEWEST_GROUPS:
+        return design.grouped(design.train, splitter.n_groups)
+    return None
 
 
 def _baseline(design: Design) -> Floats:

@@ -13,6 +13,7 @@ from downslope.rows import Rows
 from downslope.rows.devices import rows_on
 from downslope.solvers import Problem, Result, solve
 from downslope.solvers.inference import Covariance, Withheld, estimate_covariance
+from downslope.solvers.inference.groups import Groups
 from downslope.solvers.watch import UNWATCHED, Watch
 from downslope.training.options import Options
 
@@ -59,13 +60,15 @@ class Objective:
             return solve_resumably(problem, descent, path, alpha, polish=polish, watch=watch)
         return solve(problem, descent, polish=polish, watch=watch)
 
-    def covariance(self, alpha: float, result: Result, *, robust: bool) -> Covariance | Withheld:
+    def covariance(
+        self, alpha: float, result: Result, *, robust: bool | None, groups: Groups | None = None
+    ) -> Covariance | Withheld:
         if alpha and self._reported:
             return Withheld("the penalty pulls the coefficients towards 0 (see --penalty none)")
         counts = False if self._options.goal.balance_classes else None
         problem = replace(self.problem(alpha), rows=self.rows)
         return self._declined() or estimate_covariance(
-            problem, result, robust=robust, counts=counts
+            problem, result, robust=robust, counts=counts, groups=groups
         )
 
     def _declined(self) -> Withheld | None:

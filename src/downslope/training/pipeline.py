@@ -14,6 +14,7 @@ from downslope.rows.devices import check_device
 from downslope.rows.shelves import Place
 from downslope.rows.threads import serial_blas
 from downslope.solvers import check_pairing
+from downslope.solvers.inference import Withheld
 from downslope.solvers.textbook.distributable import check_distributable
 from downslope.solvers.watch import Epoch
 from downslope.tables import Kind, read_table
@@ -23,7 +24,7 @@ from downslope.training.estimates_table import describe_errors
 from downslope.training.evaluation import cross_validate, evaluate_in, learning_curve
 from downslope.training.files import check_destination
 from downslope.training.findings.diagnose import diagnose, sample_to_diagnose
-from downslope.training.fitting import Fit, fit
+from downslope.training.fitting import FEWEST_GROUPS, Fit, fit
 from downslope.training.judging import Asked
 from downslope.training.options import Options
 from downslope.training.outcome import choose_outcome, named_loss
@@ -108,7 +109,6 @@ def _account(
     dataset: Dataset, fitted: Fit, scored: _Scored, folds: tuple[Scores, ...], notes: list[str]
 ) -> Training:
     result, penalty, scores = fitted.result, fitted.penalty.choice, scored.scores
-    errors = describe_errors(fitted.predictor.covariance, result.loss, "--standard-errors robust")
     sizes = {part: scores[part].n_rows if part in scores else 0 for part in _PARTS}
     return Training(
         rows=RowCounts(**sizes, skipped=dataset.skipped.total() + scored.skipped),
@@ -119,8 +119,22 @@ def _account(
         validation=scores.get("validation"),
         cv=across_folds(folds) if folds else None,
         n_folds=len(folds),
-        notes=(*notes, *scored.notes, penalty.description, *errors),
+        notes=(*notes, *scored.notes, penalty.description, *_error_notes(dataset, fitted)),
     )
+
+
+def _error_notes(dataset: Dataset, fitted: Fit) -> list[str]:
+    covariance = fitted.predictor.covariance
+    notes = describe_errors(covariance, fitted.result.loss, "--standard-errors robust")
+    if dataset.group is None or isinstance(covariance, Withheld):
+        return notes
+    if fitted.has_errors_by_group:
+        return [*notes, f"Standard errors allow for rows of one {dataset.group!r} being alike."]
+    return [
+        *notes,
+        f"Standard errors take rows as independent. To allow for those of one {dataset.group!r} "
+        f"being alike takes {FEWEST_GROUPS} groups, and --standard-errors auto or robust.",
+    ]
 
 
 def input_paths(source: object, options: Options) -> tuple[Path, ...]:

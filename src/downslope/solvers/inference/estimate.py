@@ -2,6 +2,7 @@
 
     classical:  V = φ·(Σ s·E[h]·x·xᵀ)⁻¹,   φ = Σ s·g²/E[h] / (n − k), or 1 for counts and classes
     robust:     V = H⁻¹·(Σ s·g²·x·xᵀ)·H⁻¹,   H = Σ s·h·x·xᵀ
+    by group:   V = H⁻¹·(Σ u·uᵀ)·H⁻¹,   u = Σ s·g·x over the rows of one group
 
 Weights that count copies of rows make n their sum. Other weights leave n the number of rows, and
 are squared in the sandwich's middle. Every sum is held as a triangular factor.
@@ -23,6 +24,7 @@ from downslope.rows.threads import serial_blas
 from downslope.solvers.curvature.factored import Factor, Factoriser, loss_hessian
 from downslope.solvers.inference import validity
 from downslope.solvers.inference.covariance import Covariance
+from downslope.solvers.inference.groups import Groups
 from downslope.solvers.inference.validity import Withheld
 from downslope.solvers.problem import Problem
 from downslope.solvers.result import Result
@@ -37,12 +39,18 @@ _KNOWN_DISPERSION = (LOGISTIC, MULTINOMIAL, POISSON)
 
 
 def estimate_covariance(
-    problem: Problem, result: Result, *, robust: bool = False, counts: bool | None = None
+    problem: Problem,
+    result: Result,
+    *,
+    robust: bool | None = False,
+    counts: bool | None = None,
+    groups: Groups | None = None,
 ) -> Covariance | Withheld:
     """The covariance of `result`, or why it has none worth reporting.
 
     `counts` says whether row weights count copies of rows; by default they do if all are whole.
     Weights on classes that are not counts leave only the robust form valid, so it is used.
+    `robust=None` also uses it for counts that vary more than Poisson loss assumes.
     """
     if withheld := validity.against_problem(problem) or validity.against_result(result):
         return withheld
@@ -50,7 +58,8 @@ def estimate_covariance(
     counts = are_whole if counts is None else counts
     reading = "counts" if counts else "precisions"
     has_weights = not (are_whole and problem.rows.total_weight == n_rows)
-    robust = robust or (problem.loss.classifies and has_weights and not counts)
+    is_open = robust is None and problem.loss.kind == POISSON
+    robust = bool(robust or groups or (problem.loss.classifies and has_weights and not counts))
     fit = _Fit(problem, problem.from_user(result.coef, result.intercept))
     with serial_blas, np.errstate(over="ignore", invalid="ignore", under="ignore"):
         factor = fit.curvature(expected=not robust)
@@ -62,7 +71,13 @@ def estimate_covariance(
             return validity.TOO_FEW_ROWS
         dispersion = fit.pearson() / freedom
         is_known = problem.loss.kind in _KNOWN_DISPERSION
-        if robust:
+        robust = robust or (is_open and _is_overdispersed(float(dispersion[0]), freedom))
+        if groups:
+            gradients = groups.gradients(problem, result)
+            inflation = len(gradients) / (len(gradients) - 1) * (n - 1) / freedom
+            root = fit.sandwich_of_groups(factor, gradients) * np.sqrt(inflation)
+            freedom, is_known = len(gradients) - 1.0, False
+        elif robust:
             root = fit.sandwich(factor, counts) * np.sqrt(1.0 if is_known else n / freedom)
         else:
             root = fit.inverse(factor) * (1.0 if is_known else np.sqrt(dispersion)[:, None, None])
@@ -78,6 +93,11 @@ def estimate_covariance(
         robust,
         reading if has_weights else None,
     )
+
+
+def _is_overdispersed(dispersion: float, freedom: float) -> bool:
+    """Whether it is beyond chance, and enough to make classical errors 5% too small."""
+    return bool(dispersion > 1 + np.clip(2 * np.sqrt(2 / freedom), 0.1, 0.5))
 
 
 @dataclass
@@ -123,18 +143,25 @@ class _Fit:
         return self._per_class(root) if self.problem.loss.kind == MULTINOMIAL else root[None]
 
     def sandwich(self, factor: Factor, counts: bool) -> Floats:
-        problem, loss = self.problem, self.problem.loss
-
-        def between_slices(middle: Floats) -> Floats:
-            half = solve_triangular(factor.upper, middle.T, trans="T", check_finite=False)
-            whole = solve_triangular(factor.upper, half, check_finite=False)
-            return np.asarray(factor.scale[:, None] * whole / np.sqrt(problem.rows.total_weight))
-
-        power = 1 if counts else 2
+        loss, power = self.problem.loss, 1 if counts else 2
         if loss.kind == MULTINOMIAL:
-            return self._per_class(between_slices(self._class_middle(factor.scale, power)))
+            return self._around(factor, self._class_middle(factor.scale, power))
         middles = (self._middle(k, factor, power) for k in range(loss.n_scores))
-        return np.array([_triangular(between_slices(middle)) for middle in middles])
+        return np.concatenate([self._around(factor, middle) for middle in middles])
+
+    def sandwich_of_groups(self, factor: Factor, gradients: Floats) -> Floats:
+        scaled = gradients * factor.scale / np.sqrt(self.problem.rows.total_weight)
+        # The factor must be square, though there may be fewer groups than parameters.
+        padding = np.zeros((len(factor.scale), len(factor.scale)))
+        return self._around(factor, np.asarray(np.linalg.qr(np.vstack((scaled, padding)), "r")))
+
+    def _around(self, factor: Factor, middle: Floats) -> Floats:
+        """The sandwich's roots, from a factor of its middle."""
+        half = solve_triangular(factor.upper, middle.T, trans="T", check_finite=False)
+        whole = solve_triangular(factor.upper, half, check_finite=False)
+        root = factor.scale[:, None] * whole / np.sqrt(self.problem.rows.total_weight)
+        is_by_class = self.problem.loss.kind == MULTINOMIAL
+        return self._per_class(root) if is_by_class else _triangular(root)[None]
 
     def _middle(self, k: int, factor: Factor, power: int) -> Floats:
         """A factor of the scaled mean of g²·x·xᵀ, for target k."""

@@ -107,14 +107,20 @@ class GroupSplitter(Splitter):
             by_value = np.array([numbers.get(key, 0) for key in labels.keys], np.int32)
             return labels.spread(by_value, numbers.get(None, 0))
 
-        self.groups, self._n_groups = table.chunks.map(numbered).keep(), len(numbers)
+        self.groups, self.n_groups = table.chunks.map(numbered).keep(), len(numbers)
+
+    def count_in(self, pool: Part) -> int:
+        return int(np.count_nonzero(self._are_present(pool)))
+
+    def _are_present(self, pool: Part) -> Mask:
+        in_pool = self.groups.map(lambda groups, mask: groups[mask], pool.masks)
+        return in_pool.reduced(partial(_present, self.n_groups), operator.or_)
 
     def _dealt(self, pool: Part, dealer: Dealer) -> Shelf[NDArray[Any]]:
-        in_pool = self.groups.map(lambda groups, mask: groups[mask], pool.masks)
-        is_present = in_pool.reduced(partial(_present, self._n_groups), operator.or_)
+        is_present = self._are_present(pool)
         size = int(np.count_nonzero(is_present))
         dealt = dealer(np.array([size]))(0, 0, size)
-        lots = np.zeros(self._n_groups, dealt.dtype)
+        lots = np.zeros(self.n_groups, dealt.dtype)
         lots[is_present] = dealt
         return self.groups.map(lambda groups, mask: lots[groups] * mask, pool.masks)
 
