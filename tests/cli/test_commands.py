@@ -200,3 +200,23 @@ def test_pipes_in_and_out_with_an_ascii_terminal(run):
     with subprocess.Popen([*command, "predict", "m.json", "t.csv"], **pipes) as reader:
         reader.stdout.close()
         assert (reader.stderr.read(), reader.wait()) == (b"", 141)
+
+
+@pytest.mark.parametrize("command", ["reduce", "cluster", "anomalies"])
+def test_commands_with_no_target(run, command):
+    status, output, _ = run(f"{command} t.csv --json --model m.json --output rows.csv --drop y")
+    assert (status, json.loads(output)["task"], json.loads(output)["rows"]) == (0, command, 100)
+    assert run("predict m.json t.csv")[1] == Path("rows.csv").read_text()
+    for line, message in [
+        ("evaluate m.json t.csv", "has no scores"),
+        ("predict m.json t.csv --interval", "no intervals"),
+        (f"{command} t.csv --output t.csv", "also an input"),
+        (f"{command} t.csv --output a --report a", "both name"),
+    ]:
+        status, _, errors = run(line)
+        assert (status, message in errors) == (2, True)
+
+
+def test_a_command_with_no_target_loads_no_heavy_library():
+    loaded = modules_after("cluster", EXAMPLES / "houses.csv")
+    assert not loaded & {"sklearn", "pandas", "scipy.stats", "matplotlib"}

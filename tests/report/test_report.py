@@ -159,3 +159,19 @@ assert main([*fit, '--report', 'report.html']) == 0
 assert not {{'sklearn', 'pandas', 'matplotlib.pyplot'}} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize("job", [ds.reduce, ds.cluster, ds.anomalies])
+def test_a_report_with_no_target(job, tmp_path, open_page):
+    columns = table("many")
+    columns[ODD[0]][5] = 40.0
+    (model := job(columns)).report(path := tmp_path / "report.html")
+    visit = open_page(path, PHONE)
+    assert not visit.overflows() and visit.page.evaluate(MISPLACED) == []
+    assert visit.page.locator("h1").inner_text() == model.headlines()[0]
+    assert visit.page.locator("script, main b").count() == 0
+    assert ODD[0] in "".join(visit.page.locator(".scroll").all_inner_texts())
+    assert ODD[0] not in model._repr_html_()
+    model.save(tmp_path / "m.json")
+    ds.load(tmp_path / "m.json").report(path)
+    assert "made from a model file" in path.read_text(encoding="utf-8")

@@ -43,7 +43,7 @@ def scree(model: Any, *, ax: Axes | None = None) -> Axes:
     marker = "." if len(shares) <= _MOST_BARS else ""
     ax.plot(places, np.cumsum(shares), color=INK, marker=marker, linewidth=1, label="in all")
     ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))
-    ax.yaxis.set_major_formatter(ticker.PercentFormatter(1.0))
+    ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
     ax.set_xlim(0.4, len(shares) + 0.6)
     ax.grid(False, axis="x")
     legend(ax, loc="center right")
@@ -163,7 +163,7 @@ def silhouettes(trials: Sequence[Trial], ax: Axes | None = None) -> Axes:
         best := best_count(list(trials)), color=RED, linestyle="--", label=f"chosen: {best}"
     )
     axes_.set_xticks(counts, list(map(str, counts)))
-    axes_.set_ylim(bottom=min(0.0, *widths))
+    axes_.set_ylim(min(0.0, *widths), 1.1 * max(0.01, *widths))
     legend(axes_, loc="lower right")
     return labelled(axes_, "How many clusters", "clusters", "silhouette")
 

@@ -66,7 +66,8 @@ def write_document(path: Path, body: dict[str, Any], task: str | None = None) ->
     head = {"version": _VERSION_WITH_TARGET} if task is None else {"version": VERSION, "task": task}
     document = {"format": FORMAT, **head, "written_by": f"downslope {__version__}", **body}
     with replacing(path) as file:
-        file.write(_laid_out(document) + "\n")
+        # A file's name that is not UTF-8 brings lone surrogates, which JSON can hold only escaped.
+        file.write(_laid_out(document).encode(errors="backslashreplace").decode() + "\n")
 
 
 def task_of(document: dict[str, Any]) -> str | None:
@@ -86,7 +87,7 @@ def read_document(path: Path, build: Callable[[dict[str, Any]], Loaded]) -> Load
         return build(document)
     except DataError as error:
         raise DataError(f"{path}: {error}") from None
-    except (KeyError, TypeError, ValueError, OverflowError) as error:
+    except (KeyError, TypeError, ValueError, OverflowError, RecursionError) as error:
         fault = f"{error} is missing" if isinstance(error, KeyError) else error
         raise DataError(f"{path}: The model is damaged: {fault}. Train it again.") from None
 
@@ -151,13 +152,15 @@ def _covariance(record: Any, shape: tuple[int, ...]) -> Covariance | Withheld:
     covariance = Covariance.from_record(record)
     if covariance.root.shape != shape:
         raise ValueError("the covariance does not match the coefficients")
+    if covariance.degrees_of_freedom is not None:
+        numbers(covariance.degrees_of_freedom, (), "degrees of freedom")
     return covariance
 
 
 def numbers(plain: Any, shape: tuple[int, ...], what: str) -> Floats:
     """Finite numbers in this shape, from nested lists."""
     values = np.array(plain)
-    fits = values.shape == shape or values.size == 0 == shape[0]
+    fits = values.shape == shape or (values.size == 0 and shape[:1] == (0,))
     if values.dtype.kind not in "if" or not fits or not np.isfinite(values).all():
         raise ValueError(f"the {what} should be {' by '.join(map(str, shape))} finite numbers")
     return values.astype(np.float64).reshape(shape)

@@ -31,7 +31,7 @@ from downslope.solvers.unlabelled.samples import require_finite, working_on
 _WELL_RESOLVED = 1e-5
 _DIRECT_IF_SPARSE, _DIRECT_IF_DENSE = 600, 2000
 _MOST_CELLS_COPIED, _MOST_CELLS = 2**25, 2**28
-_FIRST_GUESS = 16
+_FIRST_GUESS, _LATER = 16, 10
 _PARTS, _FEWEST_COLUMNS, _ROWS_CENTRED = 8, 2048, 16
 
 UNSETTLED = "The components had not quite settled, because some have nearly the same variance."
@@ -83,7 +83,7 @@ def principal_components(
         else:
             means, total, pairs = _directly(rows, scales, wanted)
     kept = _count(wanted, pairs.values[:most], total)
-    directions = pairs.vectors[:kept]
+    directions = np.ascontiguousarray(pairs.vectors[:kept])
     # Rounding must not choose between entries of equal size, or it would decide the sign.
     sizes = np.abs(directions)
     leading = (sizes > (1 - 1e-7) * sizes.max(axis=1, keepdims=True)).argmax(axis=1)
@@ -195,9 +195,9 @@ def _leading(matrix: Floats, wanted: int | float) -> Eigenpairs:
     if isinstance(wanted, int) and (size := len(matrix)) > max(100, 10 * wanted):
         from scipy.linalg import eigh
 
-        values, vectors = eigh(matrix, subset_by_index=(size - wanted, size - 1))
-        if len(values) == wanted:  # LAPACK may find fewer where many are equal.
-            return Eigenpairs(values[::-1], vectors.T[::-1])
+        values, vectors = eigh(matrix, subset_by_index=(size - wanted - _LATER, size - 1))
+        if len(values) == wanted + _LATER:  # LAPACK may find fewer where many are equal.
+            return Eigenpairs(values[::-1], vectors.T[::-1][:wanted])
     pairs = _eigenpairs(matrix)
     count = _count(wanted, pairs.values, float(matrix.trace()))
     return Eigenpairs(pairs.values, pairs.vectors[:count])

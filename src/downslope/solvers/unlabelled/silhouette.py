@@ -20,6 +20,7 @@ from downslope.solvers.unlabelled.samples import stand_in, working_on
 
 MOST_CLUSTERS = 12
 _ROWS_PAIRED, _ROWS_CLUSTERED = 1500, 4096
+_LUCK = 0.005
 
 
 class Trial(NamedTuple):
@@ -61,4 +62,6 @@ class Silhouettes:
 
 
 def best_count(trials: list[Trial]) -> int:
-    return max(trials, key=lambda trial: trial.silhouette).count
+    """The fewest clusters whose silhouette is as good as the best, but for a sample's luck."""
+    best = max(trial.silhouette for trial in trials)
+    return next(trial.count for trial in trials if trial.silhouette >= best - _LUCK)

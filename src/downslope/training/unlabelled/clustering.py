@@ -25,7 +25,12 @@ from downslope.training.text import percent
 from downslope.training.unlabelled.base import Account, UnlabelledModel
 from downslope.training.unlabelled.options import ClusterOptions
 from downslope.training.unlabelled.profile import Profile
-from downslope.training.unlabelled.space import learn_space, scales_for, scaling_note
+from downslope.training.unlabelled.space import (
+    columns_counted,
+    learn_space,
+    scales_for,
+    scaling_note,
+)
 
 # Kaufman and Rousseeuw read a mean silhouette of no more than this as no real structure.
 WEAK_SILHOUETTE = 0.25
@@ -118,8 +123,8 @@ class Clustering(UnlabelledModel):
         notes = [*table.notes, *encoder.notes, scaling_note(encoder, scale=asked.scale)]
         if trials:
             notes.append(
-                f"Chose {count} clusters, which have the best silhouette of 2 to "
-                f"{trials[-1].count}; see --clusters."
+                f"Chose {count} clusters, as none from 2 to {trials[-1].count} stand "
+                "clearly further apart; see --clusters."
             )
         concerns = found.concerns()
         account = Account(table.n_rows, tuple(notes), (*map(str, concerns), *_warnings(quality)))
@@ -168,7 +173,7 @@ class Clustering(UnlabelledModel):
         return Profile(self.encoder, self.means, self.scales, self.quality.sizes)
 
     def headlines(self) -> list[str]:
-        quality, columns = self.quality, counted(len(self.encoder.columns), "column")
+        quality, columns = self.quality, columns_counted(self.encoder)
         return [
             f"{counted(len(quality.sizes), 'cluster')} of {counted(self.account.rows, 'row')}, "
             f"by {columns}",

@@ -24,6 +24,7 @@ from downslope.training.unlabelled.base import Account, UnlabelledModel
 from downslope.training.unlabelled.census import Census, OddRow, take_census
 from downslope.training.unlabelled.inspector import Inspector, as_text, encoder_to_inspect
 from downslope.training.unlabelled.options import AnomalyOptions
+from downslope.training.unlabelled.space import columns_counted
 
 _CROWD = 0.05
 
@@ -120,15 +121,17 @@ class Detection(UnlabelledModel):
         return self._predicted(self.predictions(data, **reading))["distance"]
 
     def headlines(self) -> list[str]:
-        target, n_columns = self.inspector.target, len(self.encoder.columns)
-        how = f"from the bulk of the rows, over {counted(n_columns, 'column')}"
+        target, limit = self.inspector.target, number(self.limit, 3)
+        columns = columns_counted(self.encoder, less=target is not None)
+        rule = f"Judged by {columns}, an anomaly is at a distance of over {limit} from the bulk."
         if target is not None:
-            how = f"of {target} from what {counted(n_columns - 1, 'other column')} would predict"
+            rule = f"An anomaly's {target} is at a distance of over {limit} from its prediction"
+            rule += f" by {columns}."
         found = f"{self.count:,} {'anomaly' if self.count == 1 else 'anomalies'}"
         share = percent(self.count / self.account.rows)
         return [
             f"{found} in {counted(self.account.rows, 'row')} ({share})",
-            f"An anomaly has a distance of over {number(self.limit, 3)} {how}.",
+            rule,
         ]
 
     def listings(self, most_features: int) -> list[Listing]:

@@ -49,9 +49,7 @@ def encoder_to_inspect(table: Table, options: FeatureOptions, target: str | None
     name = table.find(target)
     if table.columns[name].kind in (Kind.TEXT, Kind.SPARSE):
         raise OptionError(f"--target needs numbers or a category, and {name!r} is neither.")
-    encoder = learn_space(
-        table, replace(options, features=options.features and (*options.features, name))
-    )
+    encoder = learn_space(table, options, name)
     terms = [kept for term in encoder.terms if (kept := _around(name, term))]
     if not any(isinstance(t, Number | Category) and t.column == name for t in terms):
         why = next((each.reason for each in encoder.left_out if each.column == name), "left out")
@@ -94,7 +92,7 @@ def as_text(reasons: Iterable[Reason]) -> str:
         expected = 0.0 if abs(expected) < 1e-9 * abs(value) else expected
         digits = min(15, 3 + int(extra))
         texts = (
-            cell_text(Kind.NUMBER, value, max(6, digits)),
+            cell_text(Kind.NUMBER, value, max(8, digits)),
             cell_text(Kind.NUMBER, expected, digits),
         )
         return f"{reason.column} {texts[0]} (expected {texts[1]})"
@@ -199,7 +197,7 @@ class Inspector:
     def _label(self, j: int) -> str:
         term = self._numbers.get(j) or self._categories.get(j)
         if term is None:
-            return self.encoder.names[j]
+            return f"feature {self.encoder.features[j].name}"
         return f"{term.column} {term.cycle}" if isinstance(term, Calendar) else term.column
 
     def _shown(self, term: Number, value: float, digits: int) -> float | str:

@@ -79,7 +79,8 @@ class Profile:
         return f"{words[int(self._gaps[k, j] > 0)]} {name} ({text})"
 
     def _name(self, j: int) -> str:
-        return self._terms[j].column if j in self._terms else self._features[j].name
+        name = self._terms[j].column if j in self._terms else self._features[j].name
+        return f"feature {name}" if self._features[j].kind == "sparse" else name
 
     def _row(self, j: int, means: Floats) -> list[str]:
         return [self._text(j, mean) for mean in means.tolist()]

@@ -22,7 +22,12 @@ from downslope.training.summary import Listing
 from downslope.training.text import percent
 from downslope.training.unlabelled.base import Account, UnlabelledModel
 from downslope.training.unlabelled.options import ReduceOptions
-from downslope.training.unlabelled.space import learn_space, scales_for, scaling_note
+from downslope.training.unlabelled.space import (
+    columns_counted,
+    learn_space,
+    scales_for,
+    scaling_note,
+)
 
 USUAL_SHARE = 0.9
 # The usual share of a table wider than this could take thousands of components.
@@ -118,7 +123,7 @@ class Reduction(UnlabelledModel):
 
     def headlines(self) -> list[str]:
         count, features = len(self.shares), counted(len(self.means), "feature")
-        columns = counted(len(self.encoder.columns), "column")
+        columns = columns_counted(self.encoder)
         return [
             f"{counted(count, 'principal component')} of {columns}",
             f"{'They hold' if count > 1 else 'It holds'} {percent(self.shares.sum())} of the "

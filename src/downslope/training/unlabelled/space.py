@@ -18,15 +18,30 @@ from downslope.tables import Encoder, FeatureOptions, Table, learn_encoder
 from downslope.tables.features.products import Term
 from downslope.tables.features.terms import Calendar, Category, Number, Scale
 from downslope.tables.meaning.dates import DAY, date_text
+from downslope.tables.names import counted, listed
 from downslope.tables.table import Kind
 from downslope.training.text import number
 
 
-def learn_space(table: Table, options: FeatureOptions) -> Encoder:
+def learn_space(table: Table, options: FeatureOptions, target: str | None = None) -> Encoder:
+    """`target` is used even where it would otherwise be left out."""
     if table.n_rows < 2:
         raise DataError(f"{table.source} has too few rows to compare: it takes two or more.")
-    encoder = learn_encoder(table, options)
-    return require_terms(replace(encoder, terms=tuple(map(_every_level, encoder.terms))), table)
+    if target is not None and options.features:
+        options = replace(options, features=(*options.features, target))
+    others = [column.name for column in table.columns.values() if column.kind is not Kind.SPARSE]
+    is_libsvm = len(others) < len(table.columns) and not options.features
+    labels = [name for name in others if name != target] if is_libsvm else []
+    encoder = learn_encoder(table, options, exclude=labels)
+    notes = [f"Left out {listed(labels)} (the labels of a LIBSVM file)."] * bool(labels)
+    terms = tuple(map(_every_level, encoder.terms))
+    return require_terms(replace(encoder, terms=terms, notes=(*notes, *encoder.notes)), table)
+
+
+def columns_counted(encoder: Encoder, less: int = 0) -> str:
+    """A LIBSVM file's features are one column of its table, but many to its user."""
+    n_sparse = sum(feature.kind == "sparse" for feature in encoder.features)
+    return counted(len(encoder.columns) - less + max(0, n_sparse - 1), "column")
 
 
 def require_terms(encoder: Encoder, table: Table) -> Encoder:
@@ -91,4 +106,5 @@ def cell_text(kind: Kind, value: float, digits: int = 4) -> str:
         return date_text(value if digits > 6 else round(value / DAY) * DAY)
     if kind is Kind.TIME and 0 <= value < DAY:
         return f"{value // 3600:02.0f}:{value % 3600 // 60:02.0f}"
-    return number(value, digits)
+    # Or a year would read as 1,951.
+    return number(value, digits).replace(",", "") if abs(value) < 1e4 else number(value, digits)
