@@ -153,3 +153,19 @@ def test_separable_sparse_rows_are_named_as_such():
     result = solve(problem, Descent())
     assert result.status is Status.SEPARATED
     np.testing.assert_array_equal(X @ result.coef[0] + result.intercept > 0, y)
+
+
+@pytest.mark.parametrize("seed", range(6, 10))
+def test_a_tweedie_loss_that_is_not_convex_ends_in_its_lowest_valley(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.standard_t(2, 15)
+    y = np.exp(np.tanh(x) + rng.normal(size=15))
+
+    def deviance(slope, intercept):
+        mean = np.exp((np.multiply.outer(slope, x) + intercept[..., None]).clip(-50, 50))
+        return (y**-3 / 12 + y * mean**-4 / 4 - mean**-3 / 3).mean(axis=-1)
+
+    problem = Problem(Rows([Block(x[:, None], target=y)]), Loss.tweedie(5), Penalty.none(1))
+    result = solve(problem, Descent())
+    grid = np.meshgrid(np.linspace(-4, 4, 150), np.linspace(-4, 4, 150))
+    assert deviance(result.coef[0], result.intercept)[0] <= deviance(*grid).min()

@@ -45,8 +45,9 @@ class ActiveSet:
         """`exempt` marks the columns that may be negative even if the penalty is `positive`."""
         size = len(pull)
         self._hessian, self._pull, self._penalty = hessian, pull, penalty
-        self.coef = np.append(start, np.zeros(size - len(start)))
-        self._positive = np.full(size, penalty.positive) & ~np.asarray(exempt)
+        self.coef = np.zeros(size)
+        self.coef[: len(start)] = start
+        self._positive = np.full(size, penalty.positive) > exempt
         self._slope = np.empty(size)
         vectors = np.empty(size, dtype=np.intp), np.empty(size), np.empty(size), np.empty((size, 2))
         self._factor = _Factor(np.empty((size, size)), *vectors)
@@ -72,9 +73,10 @@ class ActiveSet:
         return False
 
     def _factorise(self, l1: Floats, l2: Floats) -> int:
-        active, factor = np.flatnonzero(self.coef), self._factor
-        count = len(active)
-        matrix = self._hessian[np.ix_(active, active)]
+        active, factor = self.coef.nonzero()[0], self._factor
+        if not (count := len(active)):
+            return 0
+        matrix = self._hessian.take(active, axis=0).take(active, axis=1)
         matrix.flat[:: count + 1] += l2[active] + _LEAST_PIVOT
         try:
             factor.lower[:count, :count] = np.linalg.cholesky(matrix)

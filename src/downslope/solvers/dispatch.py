@@ -50,7 +50,7 @@ def solve(
     the textbook solvers are watched by validation rows and callbacks.
     """
     check_pairing(descent, problem.loss, problem.penalty.is_smooth)
-    polish = polish or not descent.tol or problem.rows.work * problem.loss.n_scores <= _SMALL
+    polish = polish or wants_polish(problem, descent)
     # Solvers try steps that may overflow, and test for it themselves.
     with serial_blas, np.errstate(over="ignore", invalid="ignore", under="ignore"):
         if descent.is_textbook:
@@ -62,6 +62,14 @@ def solve(
             result = solve_normal(Ladder(problem), polish=polish)
         else:
             result = solve_auto(problem, descent, start, polish=polish, saver=watch.saver)
+    return checked(result)
+
+
+def wants_polish(problem: Problem, descent: Descent) -> bool:
+    return not descent.tol or problem.rows.work * problem.loss.n_scores <= _SMALL
+
+
+def checked(result: Result) -> Result:
     finite = np.isfinite(result.coef).all() and np.isfinite(result.intercept).all()
     if not finite and result.status is not Status.DIVERGED:
         raise DataError(

@@ -16,7 +16,7 @@ import numpy as np
 from downslope.errors import OptionError
 from downslope.objective.loss import Floats
 from downslope.rows.exact import exact_gradient
-from downslope.rows.rows import Evaluation
+from downslope.rows.rows import Evaluation, Rows
 from downslope.rows.second_moments import gram_with_targets
 from downslope.solvers.curvature.factored import MOST_PARAMETERS, Factor, Inverse
 from downslope.solvers.problem import Point, Problem
@@ -41,7 +41,7 @@ def solve_normal(ladder: Ladder, *, polish: bool) -> Result:
             f"Solver 'normal' needs fewer than {MOST_PARAMETERS:,} columns, and this problem has "
             f"{problem.rows.n_columns:,}. Use solver 'auto'."
         )
-    point = _first_pass(ladder)
+    point = first_pass(ladder)
     model = ladder.build(rung, point.parameters)
     assert isinstance(model, QuasiNewton)
     inverse = model.inverse
@@ -63,21 +63,28 @@ def solve_normal(ladder: Ladder, *, polish: bool) -> Result:
     return replace(run.result(problem, log), coef=coef, intercept=intercept)
 
 
-def _first_pass(ladder: Ladder) -> Point:
+def first_pass(ladder: Ladder) -> Point:
     """The intercept-only model. If the same read of X gives the Hessian, the ladder is told it."""
     problem = ladder.problem
-    parameters, width = problem.plain_parameters, problem.shape[1]
-    moments = gram_with_targets(problem.rows, problem.shift, parameters[:, -1])
-    if moments is None:
+    found = None if ladder.known is not None else from_one_read(problem, problem.rows)
+    if found is None:
         return problem.intercept_only
+    losses, gradient, hessian = found
+    ladder.known = hessian[None]
+    gradient[:, -1] *= problem.fit_intercept
+    evaluation = Evaluation(losses, 4 * losses, gradient)
+    return Point(problem.plain_parameters, float(losses.sum()), gradient, evaluation)
+
+
+def from_one_read(problem: Problem, rows: Rows) -> tuple[Floats, Floats, Floats] | None:
+    """The losses, gradient and Hessian on `rows` at the intercept-only model; None if wide."""
+    moments = gram_with_targets(rows, problem.shift, problem.plain_parameters[:, -1])
+    if moments is None:
+        return None
     if not np.isfinite(moments.trace()):
         problem.refuse_overflow()
-    ladder.known = 2.0 * moments[None, :width, :width]
-    losses, gradient = moments.diagonal()[width:], -2.0 * moments[width:, :width]
-    gradient[:, -1] *= problem.fit_intercept
-    return Point(
-        parameters, float(losses.sum()), gradient, Evaluation(losses, 4 * losses, gradient)
-    )
+    width = problem.shape[1]
+    return moments.diagonal()[width:], -2 * moments[width:, :width], 2 * moments[:width, :width]
 
 
 def _refine(

@@ -119,7 +119,8 @@ class Searching(LinearModel):
         """Choose the penalty and fit all rows. `groups` goes to the splitter."""
         descent = self._descent()
         try:
-            get_scorer(getattr(self, "scoring", None))
+            if (scoring := getattr(self, "scoring", None)) is not None:
+                get_scorer(scoring)
         except ValueError as error:
             raise OptionError(str(error)) from None
         layout, design = learn_design(X)

@@ -16,6 +16,7 @@ from downslope.rows.second_moments import gram
 from downslope.solvers.active_set import ActiveSet
 from downslope.solvers.curvature.dependence import centred
 from downslope.solvers.curvature.factored import MOST_PARAMETERS, Factoriser
+from downslope.solvers.normal import from_one_read
 from downslope.solvers.paths.path import Stop, at_strength
 from downslope.solvers.problem import Problem
 
@@ -44,10 +45,12 @@ class Quadratic(NamedTuple):
     @classmethod
     def of(cls, problem: Problem, part: Rows | None = None) -> Quadratic:
         """For the problem's rows, or for a part of them about the same origin."""
-        origin, rows = problem.intercept_only.parameters, part or problem.rows
+        origin, rows = problem.plain_parameters, part or problem.rows
+        if (found := from_one_read(problem, rows)) is not None:
+            return cls(origin, rows.total_weight, *found)
         at_origin = rows.evaluate(problem.loss, problem.shift, origin)
         hessian = 2.0 * gram(rows, problem.shift)[0]
-        if not np.isfinite(hessian.trace()):
+        if not np.isfinite(hessian.trace() + at_origin.losses.sum()):
             problem.refuse_overflow()
         return cls(origin, rows.total_weight, at_origin.losses, at_origin.gradient, hessian)
 

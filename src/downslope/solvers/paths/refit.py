@@ -5,12 +5,14 @@ from __future__ import annotations
 import numpy as np
 
 from downslope.rows.threads import serial_blas
-from downslope.solvers.dispatch import solve
+from downslope.solvers.dispatch import checked, solve, wants_polish
+from downslope.solvers.normal import solve_normal
 from downslope.solvers.options import Descent
 from downslope.solvers.paths.path import Stop
 from downslope.solvers.paths.quadratic import Quadratic
 from downslope.solvers.problem import Problem
 from downslope.solvers.result import Result, Status
+from downslope.solvers.tuned.ladder import Form, Ladder
 from downslope.solvers.tuned.proximal import ProximalNewton
 from downslope.solvers.tuned.run import Log, Run, where
 
@@ -22,12 +24,21 @@ _SETTLED = 1e-12
 def refit(problem: Problem, descent: Descent, near: Stop | None, known: Quadratic | None) -> Result:
     """Solve from a `near` optimum, and with the `known` Hessian where that is sure to do."""
     start = near and near.as_result(problem)
-    is_plain = problem.loss.n_scores == 1 and not problem.penalty.free.any()
-    if known is not None and is_plain and not descent.is_textbook and problem.rows.work > _CHEAP:
+    result = None
+    if known is not None and not descent.is_textbook:
         with serial_blas, np.errstate(over="ignore", invalid="ignore", under="ignore"):
-            if (result := _two_newton_steps(problem, start, known)) is not None:
-                return result
-    return solve(problem, descent, start)
+            is_plain = problem.loss.n_scores == 1 and not problem.penalty.free.any()
+            if problem.penalty.is_smooth:
+                result = _in_closed_form(problem, known, polish=wants_polish(problem, descent))
+            elif is_plain and problem.rows.work > _CHEAP:
+                result = _two_newton_steps(problem, start, known)
+    return solve(problem, descent, start) if result is None else checked(result)
+
+
+def _in_closed_form(problem: Problem, known: Quadratic, *, polish: bool) -> Result | None:
+    ladder = Ladder(problem)
+    ladder.known = known.hessian[None]
+    return solve_normal(ladder, polish=polish) if ladder.rungs[-1].form is Form.WHOLE else None
 
 
 def _two_newton_steps(problem: Problem, start: Result | None, known: Quadratic) -> Result | None:

@@ -17,6 +17,7 @@ from downslope.solvers.tuned.huber import minimise_huber
 from downslope.solvers.tuned.ladder import Ladder
 from downslope.solvers.tuned.minimise import minimise
 from downslope.solvers.tuned.quantile import minimise_quantile
+from downslope.solvers.tuned.restarts import has_other_valleys, lowest_valley
 from downslope.solvers.tuned.row_span import RowSpan, suits_row_span
 from downslope.solvers.tuned.run import Goal, Log
 from downslope.solvers.watch import Saver
@@ -25,8 +26,6 @@ _MOST_EPOCHS = 10_000
 _PROMISED_GAP = 1e-7
 # Robust losses draw targets in to this many times the bulk's spread from its middle.
 _FAR = 1e4
-# A Hessian that costs more passes than this is worth avoiding, even for least squares.
-_CHEAP_HESSIAN = 5.5
 
 
 def solve_auto(
@@ -61,8 +60,7 @@ def _by_columns(
         ladder = Ladder(problem, single=not polish)
         top = ladder.rungs[-1]
         shared = loss.n_scores > 1 and top.cost < 30 * loss.n_scores
-        is_cheap = top.cost < _CHEAP_HESSIAN or ladder.rungs == [top]
-        if top.is_exact and (polish or shared or is_cheap):
+        if top.is_exact and (polish or shared or ladder.is_cheap_quadratic):
             return solve_normal(ladder, polish=polish)
     if loss.kind == SQUARED and loss.n_scores > 1:
         return _each_target(problem, descent, start, polish=polish)
@@ -117,6 +115,8 @@ def _descend(
         run = minimise_quantile(problem, goal, log, parameters)
     else:
         run = minimise(problem, goal, log, parameters)
+        if start is None and has_other_valleys(loss):
+            run = lowest_valley(problem, goal, log, run)
     return run.result(problem, log)
 
 

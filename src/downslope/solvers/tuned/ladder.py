@@ -39,6 +39,8 @@ _CALL_WORK = 1e5
 _WORTH_A_SAMPLE = 4e6
 _SAMPLE_SHARE = 16
 _SAMPLED_ROWS_PER_COLUMN = 60
+# A Hessian that costs more passes than this is worth avoiding, even for least squares.
+_CHEAP_HESSIAN = 5.5
 
 
 class Form(Enum):
@@ -97,6 +99,13 @@ class Ladder:
         """The ladder of the same problem on a sample of its rows."""
         rows = self.problem.rows.sample(self.sample_size)
         return Ladder(replace(self.problem, rows=rows), may_sample=False, single=True)
+
+    @property
+    def is_cheap_quadratic(self) -> bool:
+        """Whether this is least squares, and best solved at once from its exact Hessian."""
+        top = self.rungs[-1]
+        is_cheap = top.cost < _CHEAP_HESSIAN or self.rungs == [top]
+        return self.problem.loss.kind == SQUARED and top.is_exact and is_cheap
 
     def slack(self, rung: Rung) -> float:
         """How many times a sample can overstate the curvature: as often as it counts each row."""
@@ -173,6 +182,8 @@ class Ladder:
         if self.factorise.dependence is not None:
             return self.factorise.dependence.dependent
         rows, penalty = self.problem.rows, self.problem.penalty
+        if rows.n_columns < rows.n_rows:
+            return np.zeros(rows.n_columns, dtype=bool)
         free = penalty.free & ~self.constant
         return free & (np.count_nonzero(free) + self.problem.fit_intercept > rows.n_rows)
 

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from downslope.objective.formulas import TWEEDIE_IDENTITY
 from downslope.objective.loss import Floats
 from downslope.solvers.problem import Point, Problem
 
@@ -25,7 +26,8 @@ def search(problem: Problem, point: Point, step: Floats) -> tuple[Point, float] 
         if change <= _ENOUGH * share * slope:
             return trial, share
         if change == math.inf:
-            share *= 0.01
+            # An overflow lies far beyond any useful step, but a mean of 0 may lie just beyond.
+            share *= 0.4 if problem.loss.kind == TWEEDIE_IDENTITY else 0.01
             continue
         # Near the optimum, values drown in rounding long before slopes do.
         arriving = _slope(problem, trial, step, -1.0)

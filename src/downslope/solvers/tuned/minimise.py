@@ -9,6 +9,7 @@ import numpy as np
 
 from downslope.errors import DataError
 from downslope.objective.loss import Floats
+from downslope.solvers.normal import first_pass
 from downslope.solvers.problem import GAP_FLOOR, Point, Problem
 from downslope.solvers.result import Status
 from downslope.solvers.tuned.descend import descend
@@ -27,6 +28,9 @@ def minimise(problem: Problem, goal: Goal, log: Log, start: Floats | None = None
     ladder = Ladder(problem, single=not goal.polish)
     uses_working_set = suits_working_sets(problem)
     point = None if start is None else problem.at(start)
+    if start is None and ladder.is_cheap_quadratic and not uses_working_set:
+        ladder.rungs, point = ladder.rungs[-1:], first_pass(ladder)
+        return descend(ladder, goal._replace(floor=GAP_FLOOR * point.value), log, point)
     if start is None and ladder.sample_size and not uses_working_set:
         point, goal = _sample_start(ladder, goal)
     is_poor = point is not None and not goal.floor and point.value > problem.intercept_only.value

@@ -93,7 +93,7 @@ def minimise_model(
     """The move m that minimises g·m + m·H·m/2 + Σ l1·|start + m|, for H with a unit diagonal."""
     # A free parameter is measured from where it stands, so that a large one costs no digits.
     origin = start * ((l1 > 0) | positive)
-    penalty = Penalty(l1, np.zeros_like(l1), positive=True)
+    penalty = Penalty(l1, np.zeros(len(l1)), positive=True)
     active_set = ActiveSet(hessian, hessian @ origin - gradient, penalty, origin, exempt=~positive)
     active_set.solve(1.0)
     return active_set.coef - origin

@@ -96,4 +96,4 @@ class Run(NamedTuple):
 
 
 def where(mask: np.typing.NDArray[np.bool_]) -> tuple[int, ...]:
-    return tuple(np.flatnonzero(mask).tolist())
+    return tuple(mask.nonzero()[0].tolist())
