@@ -14,7 +14,7 @@ for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
 
 
 def main():
-    from benchmarks.race import HEADER, RACES, Unavailable
+    from benchmarks.race import HEADER, RACES, Unavailable, timed
 
     for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
         if not module.name.startswith("_"):
@@ -31,7 +31,9 @@ def main():
     print(HEADER, flush=True)
     for name in chosen:
         try:
-            print(RACES[name]().row(name), flush=True)
+            seconds, outcome = timed(RACES[name])
+            print(f"  raced for {seconds:.0f} s", file=sys.stderr)
+            print(outcome.row(name), flush=True)
         except Unavailable as reason:
             print(f"{name}: not run: {reason}", file=sys.stderr)
 

@@ -35,6 +35,13 @@ def least_squares(X, y):
     return outcome
 
 
+def ridge(X, y, alpha=1.0):
+    def objective(model):
+        return np.sum((scores(model, X)[:, 0] - y) ** 2) + penalty(model, 2 * alpha)
+
+    return to_optimum(lambda: ds.Ridge(alpha).fit(X, y), peers.ridge(X, y, alpha), objective)
+
+
 def lasso(X, y, share=1 / 50):
     alpha = share * np.abs(X.T @ (y - y.mean())).max() / len(y)
 
@@ -109,6 +116,7 @@ add(
     (1000, 10),
     units=True,
 )
+RACES["Ridge, 1,000 × 10,000"] = lambda: ridge(*data.problem("numbers", 1000, 10_000))
 add("Logistic", logistic, dense("binary"), (500_000, 100), (10**6, 10), (20_000, 500))
 add("Logistic, small", logistic, dense("binary"), (2000, 20), (200, 5))
 add("Ten classes", logistic, dense("classes"), (100_000, 100), (20_000, 30))
@@ -127,7 +135,7 @@ RACES["Lasso, 1,000 × 20,000, 10 columns matter"] = lambda: lasso(
     *data.problem("numbers", 1000, 20_000, n_active=10)
 )
 add("Huber", huber, dense("outliers"), (100_000, 20), (20_000, 100))
-add("Quantile", quantile, dense("outliers"), (100_000, 20), (5000, 50))
+add("Quantile", quantile, dense("outliers"), (100_000, 20), (5000, 50), (400, 300))
 
 
 def insurance(alpha):

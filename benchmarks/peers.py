@@ -47,6 +47,14 @@ def least_squares(X, y):
     ]
 
 
+def ridge(X, y, alpha):
+    return [
+        entrant("scikit-learn", "Ridge", X, y, tolerance=None, alpha=alpha, solver="cholesky"),
+        entrant("scikit-learn", "Ridge", X, y, alpha=alpha, solver="sparse_cg"),
+        entrant("intelex", "Ridge", X, y, tolerance=None, alpha=alpha),
+    ]
+
+
 def lasso(X, y, alpha):
     return [
         entrant("skglm", "Lasso", X, y, alpha=alpha),

@@ -11,10 +11,13 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 OUR_GAP, PEER_GAP = 1e-7, 1e-6
 TOLERANCES = tuple(10.0**-k for k in range(1, 13))
-# A peer's fit is stopped after this many seconds, or once it cannot beat an earlier peer.
-PATIENCE = 20.0
+# A peer's fit is stopped once it cannot beat an earlier peer, or has taken both this many seconds
+# and this many times as long as ours.
+PATIENCE, HOPELESS = 3.0, 6
 HEADER = (
     "| Problem | Downslope | Fastest peer | Ratio | Note |\n"  #
     "|---|---|---|---|---|"
@@ -55,7 +58,7 @@ class Outcome:
         peer = f"{duration(self.peer)}, {self.peer_name}"
         ratio = f"{self.peer / self.ours:.1f}×"
         if not self.peer_name:
-            peer, ratio = f"none arrived within {duration(self.peer)}", "–"
+            peer, ratio = f"none arrived within {duration(self.peer)}", f"over {ratio}"
         return f"| {name} | {duration(self.ours)} | {peer} | {ratio} | {self.note} |"
 
 
@@ -104,15 +107,17 @@ def to_optimum(ours, peers, objective, note=""):
     """
     our_time, model = best_time(ours)
     our_value = objective(model)
-    fastest = PATIENCE, ""
+    patience = max(PATIENCE, HOPELESS * our_time)
+    fastest = patience, ""
     for peer in peers:
         try:
             peer.prepare()
         except ImportError as error:
             print(f"  {peer.name}: not installed ({error.name})", file=sys.stderr)
             continue
-        limit = min(PATIENCE, 1.2 * fastest[0] + 0.2)
-        attempts = list(in_child(_attempts, peer, objective, our_value, limit))
+        # The allowance is for a first call, which is cold.
+        limit = min(patience, 1.2 * fastest[0] + 0.2)
+        attempts = list(in_child(_attempts, peer, objective, our_value, limit, fastest[0]))
         if any(gap < -OUR_GAP for _, gap, _ in attempts):
             raise AssertionError(f"{peer.name} found a lower objective than Downslope")
         fastest = min([fastest, *((t, peer.name) for t, gap, _ in attempts if gap <= PEER_GAP)])
@@ -121,18 +126,34 @@ def to_optimum(ours, peers, objective, note=""):
     return Outcome(our_time, *fastest, note)
 
 
-def _attempts(peer, objective, least, limit):
+def _attempts(peer, objective, least, limit, to_beat):
     """Yield (seconds, gap, tolerance), tightening until the peer arrives, then its best time."""
-    for tolerance in peer.tolerances:
+    for count, tolerance in enumerate(peer.tolerances):
         signal.setitimer(signal.ITIMER_REAL, limit)
         seconds, model = timed(partial(peer.fit, tolerance))
         signal.setitimer(signal.ITIMER_REAL, 0)
         gap = objective(model) / least - 1
         yield seconds, gap, tolerance
-        if gap <= PEER_GAP:
-            if seconds < 5:
-                yield best_time(partial(peer.fit, tolerance), 2, 0.2)[0], gap, tolerance
+        # A short time may be mostly noise, and a first one mostly warming up.
+        has_lost = count > 0 and seconds > 1.2 * to_beat + 0.05
+        if gap <= PEER_GAP and not has_lost:
+            yield best_again(partial(peer.fit, tolerance), seconds), gap, tolerance
+        if gap <= PEER_GAP or has_lost or _ran_out(model):
             return
+
+
+def _ran_out(model):
+    """Whether it used all its iterations, so that a tighter tolerance would change nothing."""
+    used, allowed = getattr(model, "n_iter_", None), getattr(model, "max_iter", None)
+    return used is not None and allowed is not None and np.max(used) >= allowed
+
+
+def best_again(call, seconds):
+    """The best time of a call that has just taken `seconds`. A long one needs fewer repeats."""
+    least_runs, times = 2 if seconds < 1 else 1, []
+    while len(times) < least_runs or sum(times) < 0.2:
+        times.append(timed(call)[0])
+    return min(seconds, *times)
 
 
 def in_child(generate, *arguments):

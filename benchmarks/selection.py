@@ -9,32 +9,30 @@ import numpy as np
 
 import downslope as ds
 from benchmarks import data
-from benchmarks.race import Outcome, Unavailable, best_time, in_child, race, timed
+from benchmarks.race import Outcome, Unavailable, best_again, best_time, in_child, race, timed
 
-TRIAL_SECONDS = 10
+# What a first call may spend on importing, compiling or starting its workers.
+WARMING_SECONDS = 4
 
 
 def against(ours, peers, compare, outsiders=None):
     """`peers` maps names to calls, and `compare` writes the note.
 
-    `outsiders` may take minutes, so they join the race only if they finish a trial run in time.
+    `outsiders` may take minutes, so they join the race only if a trial run shows they could win.
     """
     our_time, mine = best_time(ours)
-    finishers, peers = [], dict(peers)
-    for name, call in (outsiders or {}).items():
-        if list(in_child(_trial, call)):
-            peers[name] = call
-        else:
-            print(f"  {name}: no answer within {TRIAL_SECONDS} s", file=sys.stderr)
-    for name, call in peers.items():
+    finishers, outsiders = [], outsiders or {}
+    for name, call in (peers | outsiders).items():
+        limit = WARMING_SECONDS + (min(finishers)[0] if finishers else 60)
+        if name in outsiders and not list(in_child(_trial, call, limit)):
+            print(f"  {name}: no answer within {limit:.2g} s", file=sys.stderr)
+            continue
         try:
             seconds, theirs = timed(call)
         except ImportError as error:
             print(f"  {name}: not installed ({error.name})", file=sys.stderr)
             continue
-        # The first call may have been importing or compiling.
-        for _ in range(2 if seconds < 3 else seconds < 30):
-            seconds = min(seconds, timed(call)[0])
+        seconds = best_again(call, seconds) if seconds < limit else seconds
         print(f"  {name}: {seconds:.3g} s; {compare(mine, theirs)}", file=sys.stderr)
         finishers.append((seconds, name, compare(mine, theirs)))
     if not finishers:
@@ -42,8 +40,8 @@ def against(ours, peers, compare, outsiders=None):
     return Outcome(our_time, *min(finishers))
 
 
-def _trial(call):
-    signal.alarm(TRIAL_SECONDS)
+def _trial(call, limit):
+    signal.setitimer(signal.ITIMER_REAL, limit)
     with suppress(ImportError):
         call()
     yield True
