@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import singledispatch
 
 import numpy as np
 
@@ -52,6 +53,7 @@ def count_rows(rows: Sweeper) -> tuple[int, bool]:
     return sum(counts), all(whole)
 
 
+@singledispatch
 def mean_of(rows: Sweeper, measure: Measure, shift: Floats, models: Floats) -> Floats:
     """The weighted mean of `measure` for several (models, scores, columns + 1), in one pass."""
     vectors = np.ascontiguousarray(models.reshape(-1, models.shape[-1]).T)
@@ -63,12 +65,17 @@ def mean_of(rows: Sweeper, measure: Measure, shift: Floats, models: Floats) -> F
                 if len(span.offsets):
                     scores += span.offsets[here, None]
                 weights = span.weights[here] if len(span.weights) else np.ones(len(scores))
-                values = measure(span.target[here], scores.reshape(-1, *models.shape[:2]))
-                values[weights == 0] = 0
-                total = total + np.tensordot(weights, values, 1)
+                by_model = scores.reshape(-1, *models.shape[:2])
+                total = total + weighted_sum(measure(span.target[here], by_model), weights)
         return total
 
     return np.asarray(sum(rows.each(visit)) / rows.total_weight)
+
+
+def weighted_sum(values: Floats, weights: Floats) -> Floats:
+    """Over the first axis. A row of weight 0 adds nothing, even if its values have overflowed."""
+    values[weights == 0] = 0
+    return np.tensordot(weights, values, 1)
 
 
 def row_losses(loss: Loss, target: Floats, scores: Floats) -> Floats:

@@ -1,5 +1,7 @@
 """Every sweep on the GPU against the CPU's answer, for every storage."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -8,7 +10,7 @@ from downslope.objective import Loss
 from downslope.rows import Block, Rows, second_moments
 from downslope.rows.devices import rows_on, rows_where_x_is
 from downslope.rows.exact import exact_gradient
-from downslope.rows.scored import count_rows, sums
+from downslope.rows.scored import count_rows, mean_of, row_losses, sums
 from tests.reference import LOSSES, draw_target
 from tests.storage import STORAGES, blocks, table
 
@@ -103,6 +105,13 @@ def test_samples_columns_and_summaries(storage, n_rows):
         lambda rows: (*rows.target_bulk(), *count_rows(rows)),
     ):
         close(summary(gpu), summary(cpu))
+
+
+def test_many_models_are_scored_in_one_pass(n_rows):
+    (gpu, cpu), loss = both("mixed", n_rows), LOSSES["multinomial"]
+    models = parameters_for(Loss.logistic(18), cpu).reshape(6, 3, -1)
+    arguments = partial(row_losses, loss), cpu.centre, models
+    close(mean_of(gpu, *arguments), mean_of(cpu, *arguments))
 
 
 def test_wild_and_unusable_cells_are_found(n_rows):

@@ -12,10 +12,10 @@ import numpy as np
 
 from downslope.errors import OptionError
 from downslope.objective.loss import Floats, Loss
-from downslope.rows import exact, second_moments
+from downslope.rows import exact, scored, second_moments
 from downslope.rows.block import Block
 from downslope.rows.cuda import exact as gpu_exact
-from downslope.rows.cuda import products
+from downslope.rows.cuda import predict, products
 from downslope.rows.cuda import second_moments as gpu_moments
 from downslope.rows.cuda.arrays import block_on_gpu, to_host
 from downslope.rows.cuda.kernels import LOSS, SQUARED_SLOPE
@@ -176,4 +176,5 @@ second_moments.gram.register(CudaRows, gpu_moments.gram)
 second_moments.diagonal.register(CudaRows, gpu_moments.diagonal)
 second_moments.triangular_factor.register(CudaRows, gpu_moments.triangular_factor)
 second_moments.written_out.register(CudaRows, gpu_moments.written_out)
+scored.mean_of.register(CudaRows, predict.mean_of)
 exact.exact_gradient.register(CudaRows, gpu_exact.exact_gradient)

@@ -46,7 +46,7 @@ class CudaStochastic(Stochastic):
     def _step_through(
         self, load: Any, first: int, last: int, loss: Loss, pace: Pace, work: Workspace
     ) -> None:
-        threads, lanes = 4 * plan.THREADS, plan.WARP // 2
+        threads, lanes = 4 * plan.THREADS, max(1, plan.WARP // 2)
         chosen = {"THREADS": threads, "LANES": lanes, "TILE": threads // lanes, "REGISTERS": 128}
         for_rows = -(-pace.batch_size // chosen["TILE"])
         wanted = max(for_rows, work.walker.shape[1] // (threads * _MOVES_PER_THREAD))
