@@ -26,7 +26,7 @@ UNKNOWN = -2
 TRUTH = {"true": 1.0, "t": 1.0, "yes": 1.0, "y": 1.0, "1": 1.0}
 TRUTH |= {"false": 0.0, "f": 0.0, "no": 0.0, "n": 0.0, "0": 0.0}
 
-_WHOLE_NUMBER = re.compile(r"(-?)0*([0-9]+)(?:\.0{1,2}|,0{1,2}|\.0{4,})?")
+_WHOLE_NUMBER = re.compile(r"(-?)(?:0(?=[0-9]))*+([0-9]++)(?:\.0{1,2}|,0{1,2}|\.0{4,})?")
 FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 _TYPOGRAPHY = FULL_WIDTH | str.maketrans("‘’“”–—−", "''\"\"---")
 _INVISIBLE = dict.fromkeys(map(ord, "\0\ufeff\u200b"))
@@ -54,7 +54,7 @@ def number_label(value: float) -> str:
 
 def number_in(label: str) -> float | None:
     """The finite number that a label spells plainly, with either decimal mark."""
-    if re.search(r"[1-9][0-9]*,[0-9]{3}$", label):
+    if re.match(r"[^1-9]*+[1-9][0-9]*+,[0-9]{3}$", label):
         return None  # 1,000 may be one or a thousand
     try:
         value = float(label.replace(",", "."))

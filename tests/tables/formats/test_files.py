@@ -2,6 +2,7 @@ import datetime as dt
 import gzip
 import io
 import json
+import re
 
 import numpy as np
 import openpyxl
@@ -254,3 +255,25 @@ def test_a_copy_leaves_nothing_and_a_full_disk_is_named(tmp_path, monkeypatch, c
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert not list(folder.iterdir())
+
+
+@pytest.mark.parametrize("fault", ['{"x": oops}', "null", '{"x": 1, "x": 2}', "[1]"])
+def test_a_faulty_json_row_is_placed(read, small_chunks, fault):
+    with pytest.raises(DataError, match=f"row 901 of .* starts {re.escape(repr(fault))}"):
+        read('{"x": 1}\n' * 900 + fault + '\n{"x": 1}\n')
+
+
+def test_a_little_text_cannot_fill_the_memory(read, monkeypatch):
+    monkeypatch.setattr("downslope.tables.formats.parts.FREE_CELLS", 10_000)
+    keys = [f"k{i}" for i in range(300)]
+    rows = [",".join(keys), *["1," * 299 + "1"] * 200, *["1"] * 20_000]
+    for text in ("\n".join(json.dumps({key: 1}) for key in keys), "\n".join(rows)):
+        with pytest.raises(DataError, match="300 columns, and its rows leave nearly all"):
+            read(text)
+
+
+def test_very_long_cells_are_no_trouble(read):
+    assert read("1 " + "1" * 60_000 + "\n").n_rows == 1
+    assert cells(read(" " * 60_000 + "x\n1\n"), "x") == [1]
+    long = [digit * 100_000 + "x" for digit in "01"]
+    assert read("\n".join(["c", "a", *long])).levels("c") == (*long, "a")

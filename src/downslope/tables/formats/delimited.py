@@ -112,6 +112,7 @@ class _Reader:
     def parse(self, block: bytes) -> Part:
         records = self.dialect.rows(block.decode(), self.line, self.request.source)
         width = len(self.names)
+        self.request.check_fullness(sum(bool(row) for _, row in records), width, len(block))
         rows = []
         for number, row in records:
             if len(row) == width and row[0].strip() and row != self.header:

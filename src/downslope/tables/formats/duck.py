@@ -50,7 +50,7 @@ def connect(source: str, threads: int | None = None) -> Iterator[Connection]:
         except duckdb.InterruptException:
             raise KeyboardInterrupt from None
         except duckdb.Error as error:
-            cause = re.sub(r' in file "[^"]*"', "", str(error).splitlines()[0])
+            cause = re.sub(r' in file "[^"]*"| Try auto-detect.*', "", str(error).splitlines()[0])
             raise DataError(f"{source} cannot be read: {cause}") from None
 
 

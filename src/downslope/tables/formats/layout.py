@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -152,8 +153,12 @@ class _Page:
 
     def _numbers_columns(self, i: int) -> bool:
         """Whether row i is 0, 1, 2... as pandas writes, or a run of years, over other values."""
-        run = [(j, int(cell)) for j, cell in enumerate(self.rows[i]) if cell.isdecimal()]
-        if len(run) < 2 or len(run) < len(self.typed) - 1 or any(np.diff([n for _, n in run]) != 1):
+        run = [(j, float(cell)) for j, cell in enumerate(self.rows[i]) if cell.isdecimal()]
+        if (
+            len(run) < 2
+            or len(run) < len(self.typed) - 1
+            or any(b != a + 1 for (_, a), (_, b) in pairwise(run))
+        ):
             return False
         column, start = run[0]
         below = [cell for row in self.rows[i + 1 :] for cell in row[column:]]

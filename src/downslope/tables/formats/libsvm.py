@@ -15,8 +15,8 @@ LABEL, FEATURES = "label", "features"
 WIDTH = 2**31 - 1
 """Every part has this many columns, since no part knows the greatest index in the file."""
 
-_NUMBER = rb"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
-_LINE = re.compile(rb"\s*(?:%b)?(?:(?:^|\s+)\d+:%b)*\s*" % (_NUMBER, _NUMBER))
+_NUMBER = rb"[+-]?(?:\d++\.?\d*+|\.\d++)(?:[eE][+-]?\d++)?"
+_LINE = re.compile(rb"(?:%b)?(?:(?:^|\s++)\d++:%b)*" % (_NUMBER, _NUMBER))
 _IGNORED = re.compile(rb"#[^\n]*|qid:\d+")
 
 
@@ -24,7 +24,7 @@ def looks_like_libsvm(head: bytes) -> bool:
     lines = [line for line in _IGNORED.sub(b"", head[: 2**16]).splitlines() if line.strip()]
     if lines and len(head) > 2**16:
         lines[-1] = lines[-1].rpartition(b" ")[0]  # it was cut short
-    fitting = [line for line in lines[:20] if _LINE.fullmatch(line)]
+    fitting = [line for line in lines[:20] if _LINE.fullmatch(line.strip())]
     # One column of times, such as 10:30, is the same as unlabelled rows of one entry.
     spaced = any(re.search(rb"\S\s+\d+:", line) for line in fitting)
     return spaced and lines[0] in fitting and 2 * len(fitting) > len(lines[:20])

@@ -10,7 +10,7 @@ import numpy as np
 
 from downslope.errors import DataError
 from downslope.tables.labels import Floats, Labels, Mask
-from downslope.tables.limits import MAX_COLUMNS
+from downslope.tables.limits import FREE_CELLS, MAX_CELLS_PER_BYTE, MAX_COLUMNS
 from downslope.tables.names import made_unique, name_key, unnamed
 from downslope.tables.options import ReadOptions
 
@@ -63,6 +63,14 @@ class Request:
             )
         names = [" ".join(str(name).split()) or unnamed(i) for i, name in enumerate(given)]
         return made_unique(names)
+
+    def check_fullness(self, n_rows: int, n_columns: int, n_bytes: int) -> None:
+        """A little text can stand for a vast table, if each row names few of many columns."""
+        if n_rows * n_columns > max(FREE_CELLS, MAX_CELLS_PER_BYTE * n_bytes):
+            raise DataError(
+                f"{self.source} has {n_columns:,} columns, and its rows leave nearly all of them "
+                "out. Save a table this sparse in LIBSVM format."
+            )
 
 
 @dataclass(frozen=True, eq=False)
