@@ -193,20 +193,18 @@ def _as_matrix(X: Any) -> Any:
         return X
     if np.ma.is_masked(X):
         raise DataError("X has masked cells. Fill them or drop their rows.")
+    is_ready = sparse.issparse(X) and X.format == "csr" and X.ndim == 2 and X.dtype in _FLOATS
+    options = {"accept_sparse": "csr", "dtype": _FLOATS, "ensure_all_finite": False}
     try:
-        matrix = check_array(
-            X, accept_sparse="csr", dtype=_FLOATS, ensure_all_finite=False, input_name="X"
-        )
+        matrix = X if is_ready and all(X.shape) else check_array(X, input_name="X", **options)
     except ValueError as error:
         raise DataError(str(error)) from None
     if sparse.issparse(matrix) and matrix.nnz:
         # SciPy does not check these, and kernels would read and write out of bounds.
         columns = matrix.indices[: matrix.nnz]
-        if (
-            columns.min() < 0
-            or columns.max() >= matrix.shape[1]
-            or np.diff(matrix.indptr).min() < 0
-        ):
+        # Read without their sign, negative indices are too large.
+        largest = columns.view(f"u{columns.itemsize}").max()
+        if largest >= matrix.shape[1] or np.diff(matrix.indptr).min() < 0:
             raise DataError(
                 f"X is a malformed sparse matrix: it has {matrix.shape[1]:,} columns, numbered "
                 f"from 0, but its indices run from {columns.min():,} to {columns.max():,}, or its "

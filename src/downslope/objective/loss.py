@@ -123,9 +123,12 @@ class Loss(NamedTuple):
 
             return cast(Floats, expit(scores))
         if self.kind == MULTINOMIAL:
-            odds: Floats = np.exp(scores - scores.max(axis=1, keepdims=True))
-            odds /= odds.sum(axis=1, keepdims=True)
-            return odds
+            # Class by class, since loops along short rows are slow.
+            odds: Floats = scores.T.copy()
+            odds -= odds.max(axis=0)
+            np.exp(odds, out=odds)
+            odds /= odds.sum(axis=0)
+            return odds.T.copy()
         return np.exp(scores) if self.has_log_link else scores
 
     def score_of(self, mean: Floats) -> Floats:

@@ -8,7 +8,7 @@ from downslope.objective.loss import Floats
 from downslope.rows.block import Block
 from downslope.rows.passes import write_scores
 from downslope.rows.span import Span, cut
-from downslope.rows.threads import count_threads, in_order
+from downslope.rows.threads import count_threads, in_batches
 
 
 def predict_scores(
@@ -31,6 +31,6 @@ def predict_scores(
         write_scores(span, no_shift, parameters, np.empty(span.tile), out[span.start : span.stop])
 
     spans = cut(block)
-    for _ in in_order(write, spans, count_threads(n_jobs) if len(spans) > 1 else 1):
+    for _ in in_batches(write, spans, count_threads(n_jobs) if len(spans) > 1 else 1):
         pass
     return out

@@ -14,13 +14,14 @@ import numpy as np
 from downslope.objective.loss import Floats
 from downslope.rows.block import Block
 from downslope.rows.span import FEWEST_CELLS, Span, cut, work_in
-from downslope.rows.threads import count_threads, in_order, power_of_two_below
+from downslope.rows.threads import count_threads, in_batches, in_order, power_of_two_below
 
 Outcome = TypeVar("Outcome")
 Adder = Callable[[Span, Floats], None]
 
 # A thread's own sums are zeroed and merged, so its share of the work must outweigh their size.
 _WORK_PER_SUM = 32
+_FEW_SUMS = 2**15
 
 
 class Outline(NamedTuple):
@@ -119,7 +120,8 @@ class Sweeper:
         count = min(len(self.spans), self._count_shares(shape, passes))
         bounds = (len(self.spans) * i // count for i in range(count + 1))
         shares = [self.spans[start:stop] for start, stop in pairwise(bounds)]
-        return reduce(added, in_order(partial(add_up, add, shape), shares, self.n_threads))
+        run = in_batches if math.prod(shape) <= _FEW_SUMS else in_order
+        return reduce(added, run(partial(add_up, add, shape), shares, self.n_threads))
 
     def _count_shares(self, shape: tuple[int, ...], passes: int) -> int:
         affordable = max(2, self.work // (_WORK_PER_SUM * math.prod(shape)))

@@ -12,6 +12,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
+from itertools import chain
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -19,6 +20,8 @@ from downslope.errors import OptionError
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
+
+_BATCHES_PER_THREAD = 3
 
 _own = threading.local()
 
@@ -59,6 +62,15 @@ def in_order(
     finally:
         for future in pending:
             future.cancel()
+
+
+def in_batches(
+    work: Callable[[Item], Outcome], items: Sequence[Item], n_threads: int
+) -> Iterator[Outcome]:
+    """`in_order` for quick work with small outcomes, where handing each over would cost much."""
+    size = max(1, len(items) // (_BATCHES_PER_THREAD * n_threads))
+    batches = [items[first : first + size] for first in range(0, len(items), size)]
+    return chain.from_iterable(in_order(lambda own: list(map(work, own)), batches, n_threads))
 
 
 @cache

@@ -70,7 +70,11 @@ def _short_cut(
     if not penalty.is_smooth:
         # This also refuses cells that are not finite, which no working set might come to hold.
         is_flat = problem.intercept_only.value == 0
-        return () if is_flat else wide.elastic_net_stops(problem, strengths)
+        return (
+            ()
+            if is_flat or problem.rows.gpu is not None
+            else wide.elastic_net_stops(problem, strengths)
+        )
     if penalty.l2.all() and Ladder(problem).rungs[-1].form is Form.ROW_SPACE:
         return wide.ridge_stops(problem, strengths)
     return ()

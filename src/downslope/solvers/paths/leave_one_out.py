@@ -42,6 +42,8 @@ def leave_one_out(problem: Problem, strengths: Floats, *, keep: bool) -> LeftOut
     The penalty stays as it is against the summed loss, and a row goes with all of its weight.
     """
     rows = problem.rows
+    if rows.gpu is not None:
+        raise OptionError("Leave-one-out cannot be done on a GPU. Pass data that is on the host.")
     if min(rows.n_rows, rows.n_columns) >= MOST_PARAMETERS:
         raise OptionError(
             f"Leave-one-out needs fewer than {MOST_PARAMETERS:,} rows or columns, and X is "

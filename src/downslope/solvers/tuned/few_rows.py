@@ -34,7 +34,7 @@ _CLEAR_SCALE = 1e-3
 
 def suits_interior(problem: Problem, log: Log) -> bool:
     rows, loss = problem.rows, problem.loss
-    if loss.kind not in (HUBER, QUANTILE):
+    if loss.kind not in (HUBER, QUANTILE) or rows.gpu is not None:
         return False
     cells = rows.n_rows * rows.n_columns
     fits = cells <= max(_FEW_CELLS, min(_MOST_CELLS, 4 * rows.work) * rows.is_in_memory)

@@ -229,19 +229,19 @@ class Ladder:
     @property
     def _pass_work(self) -> float:
         n_scores, width = self.problem.shape
-        return self.problem.rows.work * max(1.0, n_scores / 2) + _CALL_WORK + 50 * n_scores * width
+        work = self.problem.rows.work / self.problem.rows.speedup
+        return work * max(1.0, n_scores / 2) + _CALL_WORK + 50 * n_scores * width
 
     def _cost(self, form: Form, sampled: bool) -> float:
         rows, loss = self.problem.rows, self.problem.loss
         n_classes = loss.n_scores if loss.kind == MULTINOMIAL else 1
-        width, numbers, scattered = rows.n_columns + 1, rows.n_numbers, rows.scattered_per_row
-        one_pass = self._pass_work
+        width, one_pass = rows.n_columns + 1, self._pass_work
         if form is Form.ROW_SPACE:
             return rows.n_rows * width * (20 + rows.n_rows / 5) / one_pass
         whole = form is Form.WHOLE
         n_sets = max(1, n_classes * (n_classes - 1) // 2) if whole else n_classes
         size, n_factors = (n_classes * width, 1) if whole else (width, n_classes)
-        per_row = 2 + numbers * (0.5 + numbers / 30) + scattered * (4 + 2 * scattered + numbers)
+        per_row = rows.product_work / rows.speedup
         share = self.sample_size / rows.n_rows if sampled else 1.0
         forming = share * (one_pass + n_sets * rows.n_rows * per_row) + n_sets * _CALL_WORK
         return (forming + n_factors * _factoring_work(size)) / one_pass
