@@ -78,10 +78,10 @@ def class_totals(classes: Any, weights: Any, n_classes: int) -> Any:
     return weighted_sums(part, cupy.zeros(n_classes), part.row_weights()[None])[0]
 
 
-def written(part: Part, shift: Any, factors: Any, dtype: Any = float) -> Any:
+def written(part: Part, shift: Any, factors: Any) -> Any:
     """(rows, columns): each row's factor·(x − shift), written out densely."""
     is_dense = part.codes is None and part.sparse is None
-    out = (cupy.empty if is_dense else cupy.zeros)((part.n_rows, len(shift)), dtype)
+    out = (cupy.empty if is_dense else cupy.zeros)((part.n_rows, len(shift)))
     chosen = plan(part, REGISTERS=32)
     n_blocks = count_blocks(chosen, -(-part.n_rows * chosen["TEAM"] // chosen["THREADS"]))
     launch(kernels.write_out, chosen, n_blocks, part, shift, cupy.ascontiguousarray(factors), out)

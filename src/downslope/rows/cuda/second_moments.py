@@ -28,6 +28,7 @@ def gram(
     *,
     single: bool = False,
 ) -> Floats:
+    """Always in float64: cuBLAS's float32 sums over so many rows lose more than `single` allows."""
     size = rows.n_columns + 1
 
     def visit(block: Block, shift: Any) -> Any:
@@ -37,7 +38,7 @@ def gram(
             totals[:, -1, :-1] += products.weighted_sums(piece, shift, sets)
             totals[:, -1, -1] += sets.sum(axis=1)
             for total, roots in zip(totals, cupy.sqrt(sets), strict=True):
-                tile = products.written(piece, shift, roots, np.float32 if single else np.float64)
+                tile = products.written(piece, shift, roots)
                 total[:-1, :-1] += tile.T @ tile
         totals[:, :-1, -1] = totals[:, -1, :-1]
         return totals

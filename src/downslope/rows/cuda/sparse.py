@@ -52,7 +52,8 @@ class Csr:
                 f"X is a malformed sparse matrix: it has an index outside its {self.n_columns:,} "
                 "columns, or its row starts are out of order."
             )
-        return self
+        nnz = int(starts[-1])
+        return Csr(self.data[:nnz], columns[:nnz], starts, self.n_columns)
 
     def __getitem__(self, key: Any) -> Csr:
         """A copy of `[rows]`, or of `[:, columns]` in rising order."""
