@@ -29,6 +29,7 @@ from downslope.estimators.watching import (
 )
 from downslope.objective.loss import Floats, Loss
 from downslope.objective.penalty import Penalty, check_l1_ratio, checked_factors
+from downslope.progress import ProgressBar
 from downslope.rows.block import Block
 from downslope.rows.devices import check_device, gpu_of, on_host, rows_on, rows_where_x_is, using
 from downslope.rows.predict import predict_scores
@@ -36,7 +37,6 @@ from downslope.rows.rows import LARGEST_CELL, Rows
 from downslope.solvers.dispatch import check_pairing, solve
 from downslope.solvers.options import Descent
 from downslope.solvers.problem import Problem
-from downslope.solvers.progress import ProgressBar
 from downslope.solvers.result import History, Result, Status
 from downslope.solvers.textbook.distributable import check_for_gpu
 from downslope.solvers.verdict import concerns

@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike
 
 from downslope.errors import ConvergenceWarning, DataError, OptionError
 from downslope.objective.loss import Floats
+from downslope.progress import ProgressBar
 from downslope.solvers.options import Descent
-from downslope.solvers.progress import ProgressBar
 from downslope.solvers.result import FEW_PARAMETERS, History, Status
 from downslope.solvers.textbook.batch import Batch
 from downslope.solvers.textbook.lanczos import extreme_eigenvalues
