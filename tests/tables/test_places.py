@@ -80,6 +80,13 @@ def test_a_dask_frame_gives_what_the_whole_frame_does(place):
     assert "row 1,499 of the data frame" in table.columns["broken"].problem
 
 
+def test_a_frame_from_here_is_spread_over_the_workers(client, monkeypatch):
+    monkeypatch.setattr("downslope.tables.formats.parts._CELLS_PER_PART", 600 * awkward().shape[1])
+    found = learned(awkward(), Place(client=client))
+    assert found[0].bounds == (0, 600, 1200, N_ROWS)
+    assert_alike(found, learned(awkward(), None))
+
+
 def test_a_faulty_shard_is_named(place, tmp_path):
     (tmp_path / "a.csv").write_text("x,y\n1,2\n")
     (tmp_path / "b.csv").write_bytes(gzip.compress(b"x,y\n" + b"3,4\n" * 100)[:-12])

@@ -106,7 +106,14 @@ class Gatherer:
         as_text += [name for name, column in self.known.items() if column.kind in _TEXT_KINDS]
         text_names = frozenset(map(name_key, as_text))
         known_names = frozenset(map(name_key, [*self.known, *self.names]))
-        return Request(source, self.options, text_names, known_names, for_model=bool(self.known))
+        return Request(
+            source,
+            self.options,
+            text_names,
+            known_names,
+            for_model=bool(self.known),
+            is_one_of_many=bool(self.names),
+        )
 
     def _matched(self, given: list[str], source: str) -> dict[str, str]:
         """The table's name for each of a shard's."""

@@ -149,7 +149,7 @@ def _settle(name: str, survey: Survey, bounds: list[int], gatherer: Gatherer) ->
         return known_column(column, survey, bounds[-1], detect_codes)
     if survey.is_categorical and Kind.SPARSE not in survey.kinds:
         column = Column(name, Kind.CATEGORY, missing)
-        return text_column(column, bounds[-1], learned=False, refine=False)
+        return text_column(column, survey, bounds[-1], learned=False, refine=False)
     return new_column(name, missing, survey, bounds, detect_codes)
 
 

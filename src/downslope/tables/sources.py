@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from downslope.errors import DataError, OptionError
 from downslope.tables.formats.files import STANDARD_INPUT, read_file
 from downslope.tables.formats.frames import read_frame
-from downslope.tables.formats.parts import Parts, Request
+from downslope.tables.formats.parts import Parts, Request, rows_per_part
 
 if TYPE_CHECKING:
     from downslope.rows.shelves import Place
@@ -58,10 +58,15 @@ def _frame_shards(frame: Any, place: Place) -> list[Any]:
         partitions = frame.to_delayed()
         shares = [(i / len(partitions), (i + 1) / len(partitions)) for i in range(len(partitions))]
         return list(map(delayed(_frame_shard), partitions, shares))
-    return [_frame_shard(frame, (0.0, 1.0))]
+    if place.is_remote and hasattr(frame, "dtypes") and len(getattr(frame, "shape", ())) == 2:
+        (n_rows, n_columns), by_position = frame.shape, getattr(frame, "iloc", frame)
+        # Cut where the chunks end anyway, so that every worker gets some.
+        step = rows_per_part(n_columns)
+        return [_frame_shard(by_position[i : i + step]) for i in range(0, n_rows or 1, step)]
+    return [_frame_shard(frame)]
 
 
-def _frame_shard(frame: Any, span: tuple[float, float]) -> Shard:
+def _frame_shard(frame: Any, span: tuple[float, float] = (0.0, 1.0)) -> Shard:
     return Shard(_FRAME, partial(read_frame, frame), span)
 
 

@@ -8,6 +8,7 @@ import zipfile
 import pytest
 
 from downslope.errors import DataError
+from downslope.tables import read_table
 from downslope.tables.formats import delimited, streams
 from tests.tables.helpers import cells, contents
 
@@ -267,3 +268,18 @@ def test_a_wide_file_reads_as_a_narrow_one_does(read, request, monkeypatch, form
 def test_a_large_file_has_no_laxer_numbers(read, small_chunks, cell):
     with pytest.raises(DataError, match=f"row 1,201 of .* holds {re.escape(repr(cell))}"):
         read(long_text(f"{cell},c_1+-,2")).find("x")
+
+
+def test_a_code_that_looks_like_a_number_stays_one_level(read, small_chunks):
+    table = read("code,y\n" + "2.50,1\n7.25,0\n" * 1500 + "2.50,1\nV1,0\nV2,0\n" * 500)
+    assert table.levels("code") == ("2.5", "7.25", "V1", "V2")
+    new = read("code\n2.50\n", [table.columns["code"]])
+    assert new.chunks[0].codes("code", table.levels("code")).tolist() == [0]
+
+
+def test_many_small_files_do_not_need_the_slow_parser(read, tmp_path, monkeypatch):
+    whole = contents(read(LONG_FORMS["missing words"]))
+    monkeypatch.setattr(delimited, "SMALL_BYTES", 2**16)
+    monkeypatch.delattr(delimited._Reader, "parse")
+    table = read_table([tmp_path / "data.csv"] * 2)
+    assert contents(table) == {name: column * 2 for name, column in whole.items()}

@@ -1,14 +1,15 @@
 """CSV, TSV and space-aligned text.
 
 Python's `csv` module reads small files, and says what any text means. DuckDB reads the blocks of
-a large file several times faster, or NumPy those of a wide one, and they hand back any block that
-is in the least irregular.
+a large file several times faster, or NumPy those of a wide file or of many small ones, and they
+hand back any block that is in the least irregular.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 
 from downslope.errors import DataError
@@ -35,13 +36,9 @@ def read_delimited(blocks: Iterator[bytes], request: Request) -> Iterator[Part]:
     first = next(_joined(blocks, _HEAD_LINES), b"")
     reader = _Reader(_head(first).decode(), request)
     yield Part(0, dict.fromkeys(reader.names))
-    is_small, width = len(first) < SMALL_BYTES, len(reader.names)
-    body = chain([first.split(b"\n", reader.line - 1)[-1]], blocks)
+    parse = reader.parser_for(len(first))
+    parts = parse(chain([first.split(b"\n", reader.line - 1)[-1]], blocks))
     del first
-    if reader.dialect.starts or width == 1 or (is_small and width <= _WIDE_COLUMNS):
-        parts: Iterator[Part] = map(reader.parse, body)
-    else:
-        parts = reader.parse_wide(body) if width > _WIDE_COLUMNS else reader.parse_in_parallel(body)
     last = next(parts)
     for part in filter(lambda part: part.n_rows, parts):
         yield last
@@ -109,6 +106,16 @@ class _Reader:
         self.short_lines: list[int] = []
         self.n_skipped = self.n_empty = 0
 
+    def parser_for(self, n_first_bytes: int) -> Callable[[Iterator[bytes]], Iterator[Part]]:
+        """The quickest way to parse a file whose first block is so long."""
+        width, is_small = len(self.names), n_first_bytes < SMALL_BYTES
+        adds_up = self.request.is_one_of_many and n_first_bytes > SMALL_BYTES // 32
+        if self.dialect.starts or width == 1:
+            return partial(map, self.parse)
+        if width > _WIDE_COLUMNS or (is_small and adds_up):
+            return self.parse_with_numpy
+        return partial(map, self.parse) if is_small else self.parse_in_parallel
+
     def parse(self, block: bytes) -> Part:
         records = self.dialect.rows(block.decode(), self.line, self.request.source)
         width = len(self.names)
@@ -168,7 +175,7 @@ class _Reader:
                 "left out are taken as missing."
             )
 
-    def parse_wide(self, blocks: Iterator[bytes]) -> Iterator[Part]:
+    def parse_with_numpy(self, blocks: Iterator[bytes]) -> Iterator[Part]:
         fast = plan_fast_parser(self.dialect, self.names, self.header, self.sample, self.request)
         # Every part costs some time for each column, so it is given many rows.
         for block in _joined(blocks, _WIDE_ROWS):

@@ -11,9 +11,9 @@ import numpy as np
 from downslope.tables.formats import duck
 from downslope.tables.formats.dialect import Dialect
 from downslope.tables.formats.layout import Row
+from downslope.tables.formats.numpy_csv import load_columns
 from downslope.tables.formats.parts import Part, Request, filled_rows
 from downslope.tables.formats.streams import count_lines
-from downslope.tables.formats.wide_csv import wide_columns
 from downslope.tables.labels import Labels
 from downslope.tables.meaning.missing import COUNTRY_CODE
 
@@ -40,7 +40,7 @@ class FastParser:
     request: Request
 
     def parse(self, connection: Connection | None, block: bytes) -> Part | None:
-        """The block's rows, or None if it needs the careful parser. Wide rows need no DuckDB."""
+        """The block's rows by DuckDB, or else by NumPy, or None if it needs the careful parser."""
         if self.separator == " ":
             block = b"\n".join(b" ".join(line.split()) for line in block.split(b"\n"))
         elif b'"' in block and f'{self.separator} "'.encode() in block:
@@ -78,7 +78,7 @@ class FastParser:
 
     def _load(self, block: bytes) -> Part | None:
         is_number = [sql_type == _NUMBER for sql_type in self.types]
-        columns = wide_columns(block, self.separator, is_number, self.decimal, set(self.nulls))
+        columns = load_columns(block, self.separator, is_number, self.decimal, set(self.nulls))
         if columns is None:
             return None
         part = Part(len(columns[0]), dict(zip(self.names, columns, strict=True)))

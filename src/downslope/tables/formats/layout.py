@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from typing import Any
 
 import numpy as np
@@ -86,9 +86,9 @@ class _Page:
         self.width = max(lengths, key=lambda length: (lengths[length], length))
         self.n_filled = sorted(sum(map(bool, row)) for row in body)[len(body) // 2]
         self.typed = {}
-        for column in range(self.width):
-            cells = (cell for row in body for cell in row[column : column + 1])
-            kinds = Counter(self.kinds[cell] for cell in cells if not is_blank(cell))
+        filled = {text: kind for text, kind in self.kinds.items() if not is_blank(text)}
+        for column, cells in zip(range(self.width), zip_longest(*body), strict=False):
+            kinds = Counter(map(filled.get, filter(filled.__contains__, cells)))
             if kinds and (kind := kinds.most_common(1)[0][0]):
                 self.typed[column] = kind
 

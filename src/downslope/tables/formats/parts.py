@@ -33,6 +33,7 @@ class Request:
         text_names: `name_key` of each column whose cells must keep their spelling.
         known_names: `name_key` of each column that a model expects.
         for_model: Whether a trained model is to be applied to the rows.
+        is_one_of_many: Whether other sources are read into the same table.
         notes: Readers add what they decide.
     """
 
@@ -42,6 +43,7 @@ class Request:
     known_names: frozenset[str] = frozenset()
     notes: list[str] = field(default_factory=list)
     for_model: bool = False
+    is_one_of_many: bool = False
     progress: Progress = field(default_factory=Progress)
 
     def keeps_empty_rows(self, n_columns: int) -> bool:

@@ -74,6 +74,7 @@ class Survey:
         extent: That of its numbers, or None if some piece is still text.
         has_odd_cells: Whether some text is perhaps neither a value nor missing.
         has_text: Whether some text that is no value is more than blanks.
+        has_bare_numbers: Whether some numbers have come without their spelling.
         is_categorical: Whether its format marks it as categories.
         is_abbreviated: Whether some numbers are written like 1.2k.
         proved: The conventions that it proves, each with the file in which it does.
@@ -84,6 +85,7 @@ class Survey:
     extent: Extent | None = field(default_factory=Extent)
     has_odd_cells: bool = False
     has_text: bool = False
+    has_bare_numbers: bool = False
     is_categorical: bool = False
     is_abbreviated: bool = False
     proved: set[tuple[str, str]] = field(default_factory=set)
@@ -104,13 +106,15 @@ class Survey:
             self.extent = None
             self.has_odd_cells |= piece.odd is None or bool(piece.odd.any())
             self.has_text = self.has_text or any(map(str.strip, piece.cells.values))
-        elif self.extent is not None and piece.kind is not Kind.SPARSE:
-            self.extent = self.extent.merged(Extent.of(piece.cells))
+        elif piece.kind is not Kind.SPARSE:
+            self.has_bare_numbers |= piece.kind is Kind.NUMBER
+            self.extent = self.extent and self.extent.merged(Extent.of(piece.cells))
 
     def merge(self, later: Survey) -> None:
         self.kinds |= {kind: self.kinds.get(kind, 0) + n for kind, n in later.kinds.items()}
         self.extent = self.extent and later.extent and self.extent.merged(later.extent)
         self.has_odd_cells |= later.has_odd_cells
+        self.has_bare_numbers |= later.has_bare_numbers
         self.has_text |= later.has_text
         self.is_categorical |= later.is_categorical
         self.is_abbreviated |= later.is_abbreviated

@@ -41,7 +41,7 @@ def new_column(
     kind, remark = yield from _kind_of_values(name, survey)
     column, n_rows = Column(name, kind, missing), bounds[-1]
     if kind is Kind.CATEGORY:
-        column, labels = yield from text_column(column, n_rows, learned=False, refine=True)
+        column, labels = yield from text_column(column, survey, n_rows, learned=False, refine=True)
         return Settled(column.remarked(f"{name!r} {remark}") if remark else column, labels)
     column, values = yield from known_column(column, survey, n_rows, detect_codes)
     if kind is not Kind.NUMBER or values is None or column.low is None or column.high is None:
@@ -72,7 +72,7 @@ def known_column(
     if column.kind is Kind.SPARSE:
         return Settled(column, lambda draft: draft.piece(name).cells)
     if column.kind not in _VALUE_KINDS:
-        return (yield from text_column(column, n_rows, learned=True, refine=False))
+        return (yield from text_column(column, survey, n_rows, learned=True, refine=False))
     try:
         column, values, extent = yield from read_values(column, survey)
     except DataError as error:

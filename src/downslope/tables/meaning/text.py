@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from downslope.tables.labels import Labels, label_key
+from downslope.tables.labels import Labels, label_key, number_label
 from downslope.tables.limits import MAX_LEVELS
 from downslope.tables.meaning.dates import date_text
-from downslope.tables.meaning.drafts import Draft, Recipe, Settled
+from downslope.tables.meaning.drafts import Draft, Recipe, Settled, Survey
 from downslope.tables.meaning.missing import COUNTRY_CODE, MISSING_ANYWHERE
 from downslope.tables.meaning.pieces import Piece
 from downslope.tables.questions import Inquiry, Question, distinct, first_entries, together
@@ -22,12 +22,17 @@ from downslope.tables.table import Column, Kind
 FEW = 20
 
 _MOST_COUNTRY_CODES, _MOST_SPELLINGS = 700, 2000
+_DECIMAL = re.compile(r" *+[+-]?[0-9]*+\.[0-9]++ *+")
 _BOOLEAN_WORDS = ({"true", "false", "t", "f"}, {"yes", "no", "y", "n"})
 
 
-def text_column(column: Column, n_rows: int, learned: bool, refine: bool) -> Inquiry[Settled]:
+def text_column(
+    column: Column, survey: Survey, n_rows: int, learned: bool, refine: bool
+) -> Inquiry[Settled]:
     """A column as labels. If `refine`, a category may turn out to be some other kind of text."""
     name, missing = column.name, column.missing
+    # Where 2.50 has become 2.5 in some chunks, it must not stay another label in the rest.
+    respell = survey.has_bare_numbers and not learned
     if not learned:
         values = yield _spellings(lambda draft: _as_labels(draft.piece(name)), _MOST_COUNTRY_CODES)
         column = replace(column, na_is_label=_are_country_codes(values))
@@ -37,7 +42,8 @@ def text_column(column: Column, n_rows: int, learned: bool, refine: bool) -> Inq
         cells = _as_labels(draft.piece(name))
         if not blanks.isdisjoint(map(str.strip, cells.values)):
             cells = cells.without(np.array([v.strip() in blanks for v in cells.values], bool))
-        return without_values(cells, missing)
+        cells = without_values(cells, missing)
+        return cells.respelled(list(map(_as_number, cells.values))) if respell else cells
 
     n_missing, values = yield together(
         Question(lambda draft: int(np.count_nonzero(labels(draft).codes < 0))),
@@ -64,6 +70,10 @@ def _as_labels(piece: Piece) -> Labels:
     if piece.kind is Kind.DATE:
         return labels.respelled([date_text(float(value)) for value in labels.values])
     return labels
+
+
+def _as_number(label: str) -> str:
+    return number_label(float(label)) if _DECIMAL.fullmatch(label) else label
 
 
 def _spellings(labels: Recipe, most: int) -> Question:

@@ -1,4 +1,4 @@
-"""Parse a block of very wide rows with NumPy. DuckDB spends more on a column than on its cells."""
+"""Parse a block with NumPy, which unlike DuckDB costs nothing to start and nothing a column."""
 
 import io
 from collections.abc import Callable, Collection
@@ -12,7 +12,7 @@ from downslope.tables.labels import Labels
 _SWAPPED_MARKS = str.maketrans(".,", ",.")
 
 
-def wide_columns(
+def load_columns(
     block: bytes, separator: str, is_number: list[bool], decimal: str, nulls: Collection[str]
 ) -> list[Any] | None:
     """Each column's cells, or None if the rows are uneven. One with an odd cell comes as text."""
