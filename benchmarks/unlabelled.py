@@ -49,7 +49,7 @@ def clusters(X, count):
         return np.mean([(seconds, model.inertia_) for seconds, model in runs], axis=0)
 
     ours, inertia = averaged(ds.KMeans)
-    # At this many rows, batches of 16,384 are several times faster than the default.
+    # At this many rows, batches of 16,384 are faster than the default.
     kinds = {"KMeans": KMeans, "MiniBatchKMeans": partial(MiniBatchKMeans, batch_size=2**14)}
     peers = [(*averaged(kind), name) for name, kind in kinds.items()]
     # If no peer is as good, the fastest is named all the same.

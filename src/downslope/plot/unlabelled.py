@@ -31,7 +31,8 @@ def scree(model: Any, *, ax: Axes | None = None) -> Axes:
     if isinstance(model, Reduction):
         kept, later = model.shares, model.later_shares
     else:
-        kept, later = _having(model, "components_", "PCA", "reduce").explained_variance_ratio_, []
+        kept = _having(model, "components_", "PCA", "reduce").explained_variance_ratio_
+        later = np.empty(0)
     shares, ax = np.append(kept, later)[: max(_MOST_BARS, len(kept))], axes(ax)
     places = np.arange(1, len(shares) + 1)
     if len(kept) > 3 * _MOST_BARS:
@@ -156,7 +157,7 @@ def anomalies(model: Any, X: Any = None, *, ax: Axes | None = None) -> Axes:
 
 
 def silhouettes(trials: Sequence[Trial], ax: Axes | None = None) -> Axes:
-    counts, widths = [trial.count for trial in trials], [trial.silhouette for trial in trials]
+    counts, widths = [trial.n_clusters for trial in trials], [trial.silhouette for trial in trials]
     axes_ = axes(ax)
     axes_.plot(counts, widths, "o-", color=BLUE)
     axes_.axvline(

@@ -56,7 +56,7 @@ def _pictures(model: UnlabelledModel) -> list[Picture]:
             wanted.append((caption, plot.loss, course.history))
     if isinstance(model, Detection) and (census := model.census):
         wanted.append(("Rows beyond the limit are the anomalies.", plot.anomalies, model))
-        if census.by_column and model.inspector.target is None:
+        if len(census.by_column) > 1:
             wanted.append(("Each anomaly's strongest reason.", culprits, census.by_column))
     return [picture(*each) for each in wanted]
 

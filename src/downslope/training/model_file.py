@@ -19,7 +19,7 @@ from downslope.errors import DataError
 from downslope.objective.loss import Floats
 from downslope.solvers.inference import Covariance, Withheld
 from downslope.tables import Encoder
-from downslope.tables.records import from_plain, to_plain
+from downslope.tables.records import from_plain, require, to_plain
 from downslope.training.files import replacing
 from downslope.training.log_target import Unlog
 from downslope.training.outcome import Outcome
@@ -77,7 +77,12 @@ def task_of(document: dict[str, Any]) -> str | None:
 
 
 def fitted_parts(document: dict[str, Any]) -> tuple[Predictor, Training]:
-    return _predictor(document), from_plain(Training, document["training"], "training")
+    predictor = _predictor(document)
+    training = from_plain(Training, document["training"], "training")
+    for scores in training.scores.values():
+        sizes = {len(scores.confusion), *map(len, scores.confusion)}
+        require(sizes == {len(predictor.outcome.classes)}, "the scores do not match the classes")
+    return predictor, training
 
 
 def read_document(path: Path, build: Callable[[dict[str, Any]], Loaded]) -> Loaded:
@@ -102,7 +107,7 @@ def _parsed(path: Path) -> dict[str, Any]:
             head = file.read(4096)
             if b"{" not in head[:64]:
                 raise foreign
-            document = json.loads(head + file.read())
+            document = json.loads(head + file.read(), parse_int=_whole)
     except FileNotFoundError:
         raise DataError(f"There is no model file {path}.") from None
     except (ValueError, RecursionError):
@@ -120,6 +125,11 @@ def _parsed(path: Path) -> dict[str, Any]:
             f"Downslope reads ({VERSION}). Upgrade Downslope."
         )
     return document
+
+
+def _whole(digits: str) -> int | float:
+    """No count is this long, so where one belongs it will be refused."""
+    return int(digits) if len(digits) < 19 else float(digits)
 
 
 def _predictor(document: dict[str, Any]) -> Predictor:
@@ -152,6 +162,7 @@ def _covariance(record: Any, shape: tuple[int, ...]) -> Covariance | Withheld:
     covariance = Covariance.from_record(record)
     if covariance.root.shape != shape:
         raise ValueError("the covariance does not match the coefficients")
+    require(isinstance(covariance.weights, str | None), "the covariance's weights are not named")
     if covariance.degrees_of_freedom is not None:
         numbers(covariance.degrees_of_freedom, (), "degrees of freedom")
     return covariance

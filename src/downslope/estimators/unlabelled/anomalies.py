@@ -59,7 +59,7 @@ class AnomalyDetector(OutlierMixin, Unlabelled):  # type: ignore[misc]
         self._keep_layout(layout, design)
         self._yardstick, self.offset_ = yardstick, -limit
         for name in ("location_", "covariance_", "precision_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         if isinstance(yardstick, Bulk):
             width = len(yardstick.centre)
             order = np.arange(width) if design.order is None else np.argsort(design.order[:width])
@@ -91,7 +91,7 @@ class AnomalyDetector(OutlierMixin, Unlabelled):  # type: ignore[misc]
 
     def decision_function(self, X: Any) -> Floats:
         """Negative for an anomaly."""
-        return self.score_samples(X) - self.offset_  # type: ignore[no-any-return]
+        return self.score_samples(X) - self.offset_
 
     def predict(self, X: Any) -> NDArray[np.int64]:
         """−1 for an anomaly, and otherwise 1."""

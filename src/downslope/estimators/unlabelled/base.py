@@ -42,7 +42,7 @@ class Unlabelled(BaseEstimator):  # type: ignore[misc]
 
     def _keep_layout(self, layout: Layout, design: Design) -> None:
         self._layout, self.n_features_in_, self._like = layout, layout.n_features, None
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if layout.names is not None:
             self.feature_names_in_ = np.array(layout.names, dtype=object)
         if design.order is not None and not layout.levels:

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import special
 
 from downslope.errors import DataError
 from downslope.objective.loss import Floats
@@ -66,11 +67,13 @@ class Bulk:
     Attributes:
         whitener: (measures, measures), lower triangular: ‖whitener·(x − centre)‖ is the distance.
         surprises: For each category, what each level adds, and last what the code -1 does.
+        inflation: How much further out a new row's square is, for the bulk having few rows.
     """
 
     centre: Floats
     whitener: Floats
     surprises: tuple[Floats, ...]
+    inflation: float = 1.0
 
     @property
     def degrees(self) -> int:
@@ -152,7 +155,7 @@ def _strongest(gaps: Floats, levels: Floats, precision: Floats, limit: float) ->
     n_rows, width = gaps.shape
     every, pulls = np.arange(n_rows), gaps @ precision
     left, levels = np.vecdot(pulls, gaps) + levels.sum(axis=1), levels.copy()
-    pivots, steps = np.tile(precision.diagonal(), (n_rows, 1)), []
+    pivots, steps = np.tile(precision.diagonal(), (n_rows, 1)), list[Floats]()
     picked, wanted = np.full((n_rows, MOST_REASONS), -1), np.ones(n_rows, bool)
     # A later reason must be a fair part of the whole, or far beyond the limit on its own.
     least = np.minimum(0.1 * left, 9 * limit)
@@ -220,7 +223,8 @@ def _of_measures(rows: Rows, means: Floats, variances: Floats, support: float) -
     ellipse, origin = Scatter(z, weights, floors, support).of_bulk(), rows.centre + medians
 
     def in_own_units(found: Ellipse) -> Bulk:
-        return Bulk(origin + found.centre * spreads, found.whitener / spreads, ())
+        inflation = found.limit / float(special.chdtri(width, 1 - COVERED))
+        return Bulk(origin + found.centre * spreads, found.whitener / spreads, (), inflation)
 
     if rows.n_rows > size:
         shift = np.where(np.arange(width) < rows.n_numbers, origin, 0.0)

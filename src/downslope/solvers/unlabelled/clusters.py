@@ -33,6 +33,8 @@ _FEWEST_SAMPLED, _SAMPLED_PER_CLUSTER, _GROWTH = 4096, 40, 16
 _HEAVY_TAIL = 4.0
 # Where passes are cheap, the descent goes on to this share of `tol`.
 _ON_FEW_ROWS = 1e-4
+# Where the starts are all the work, each is left once a step gains less than this share.
+_TO_JUDGE_A_START = 3e-3
 
 
 @dataclass(frozen=True)
@@ -113,18 +115,16 @@ class _Finder:
     def automatic(self) -> Descended:
         tol = self.search.tol
         if self.rows.n_rows <= self.size:
-            best = self._best_start()
-            last = self._on(self.sample, best.standing.centres, _ON_FEW_ROWS * tol)
-            return replace(last, entries=best.entries[:-1] + last.entries)
+            return self._best_start(max(tol, _TO_JUDGE_A_START), _ON_FEW_ROWS * tol)
         centres = self.start
         if centres is None:
-            centres, size = self._best_start().standing.centres, _GROWTH * self.size
+            centres, size = self._best_start(tol, tol).standing.centres, _GROWTH * self.size
             while 4 * size <= self.rows.n_rows and size <= self.rows.most_sampled:
                 larger = self.rows.sample(size)
                 centres, size = self._on(larger, centres, tol).standing.centres, _GROWTH * size
         standing = self.look(centres)
         if self._samples_again(standing):
-            other = self.look(self._best_start().standing.centres)
+            other = self.look(self._best_start(tol, tol).standing.centres)
             standing = min(standing, other, key=lambda each: each.loss - each.gain)
         return descend(self.look, standing, self.search.max_iter, tol, self._revive)
 
@@ -156,10 +156,15 @@ class _Finder:
             return [self.start]
         return [self.points.seeds(self.count, self.rng) for _ in range(self.search.n_init or usual)]
 
-    def _best_start(self) -> Descended:
+    def _best_start(self, rough: float, tol: float) -> Descended:
+        """Take each start as far as `rough`, and the best of them on to `tol`."""
         # Many centres make a start dearer, and its luck evens out among them.
         starts = self._starts(int(np.clip(64 // self.count, 1, 4)))
-        return _least([self._on(self.sample, centres, self.search.tol) for centres in starts])
+        best = _least([self._on(self.sample, centres, rough) for centres in starts])
+        look = partial(visit, self.sample, metric=self.metric)
+        epochs = self.search.max_iter + 1 - len(best.entries)
+        last = descend(look, best.standing, epochs, tol, self._revive)
+        return replace(last, entries=best.entries[:-1] + last.entries)
 
     def _on(self, sample: Rows, centres: Floats, tol: float) -> Descended:
         look = partial(visit, sample, metric=self.metric)

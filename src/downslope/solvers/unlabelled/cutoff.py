@@ -26,6 +26,9 @@ class Yardstick(Protocol):
     @property
     def degrees(self) -> int: ...
 
+    @property
+    def inflation(self) -> float: ...
+
     def squares(self, block: Block, n_jobs: int | None = None) -> Floats: ...
 
     def reasons(self, block: Block, rows: Indices, limit: float) -> Reasons: ...
@@ -40,7 +43,7 @@ def choose_limit(rows: Rows, yardstick: Yardstick, share: float | None) -> float
     distances, ends = _tally(rows, yardstick)
 
     def at(level: float) -> float:
-        return float(distances[min(ends.searchsorted(level * (1 - 1e-12)), len(ends) - 1)])
+        return float(distances[min(int(ends.searchsorted(level * (1 - 1e-12))), len(ends) - 1)])
 
     if share is not None:
         edge = at(1 - share)
@@ -53,11 +56,12 @@ def choose_limit(rows: Rows, yardstick: Yardstick, share: float | None) -> float
 
     # Distances are taken as a power of normal rows', through their median and upper quartile.
     middle, upper = at(0.5), at(0.75)
+    rare = normal(1 - FALSE_ALARMS) * yardstick.inflation**0.5
     if yardstick.degrees == 1 and middle == 0:
-        return normal(1 - FALSE_ALARMS)
+        return float(rare)
     steps = np.log(normal(1 - FALSE_ALARMS) / normal(0.5)) / np.log(normal(0.75) / normal(0.5))
     reach = (middle + 0.1) * ((upper + 0.1) / (middle + 0.1)) ** steps
-    return float(max(normal(1 - FALSE_ALARMS), reach))
+    return float(max(rare, reach))
 
 
 def _tally(rows: Rows, yardstick: Yardstick) -> tuple[Floats, Floats]:
@@ -73,7 +77,7 @@ def _tally(rows: Rows, yardstick: Yardstick) -> tuple[Floats, Floats]:
         bins = (distances.clip(1e-9, 1e30).view(np.int64) >> _BITS_DROPPED) + 1
         totals = np.bincount(bins - (lowest := bins.min()), weights)
         used = np.flatnonzero(totals)
-        return ((used + lowest) << _BITS_DROPPED).view(np.float64), totals[used]
+        return ((used + lowest) << _BITS_DROPPED).view(np.float64), totals[used].astype(np.float64)
 
     distances, weights = np.empty(0), np.empty(0)
     for own, own_weights in rows.by_block(visit):

@@ -23,7 +23,7 @@ from downslope.rows.select import Indices, take_columns
 from downslope.solvers.dispatch import solve
 from downslope.solvers.options import Descent
 from downslope.solvers.problem import Problem
-from downslope.solvers.unlabelled.bulk import MOST_MEASURES, Bulk, Reasons, find_bulk
+from downslope.solvers.unlabelled.bulk import MOST_MEASURES, Reasons, find_bulk
 from downslope.solvers.unlabelled.cutoff import choose_limit
 from downslope.solvers.unlabelled.samples import require_finite, stand_in, weights_of, working_on
 from downslope.solvers.unlabelled.scatter import robust_units
@@ -51,7 +51,7 @@ class Expectation:
     intercept: Floats
     spread: float
 
-    degrees = 1
+    degrees, inflation = 1, 1.0
 
     def squares(self, block: Block, n_jobs: int | None = None) -> Floats:
         """Each row's squared distance."""
@@ -67,8 +67,8 @@ class Expectation:
 
     def reasons(self, block: Block, rows: Indices, limit: float) -> Reasons:
         scores = self._scores(_split(block, self.column, self.values))[rows]
-        expected = scores[:, 0] if scores.shape[1] == 1 else scores.argmax(axis=1)
-        expected = np.array(self.values)[expected] if self.values else expected.astype(np.float64)
+        classes = np.array(self.values or range(scores.shape[1]), np.float64)
+        expected = scores[:, 0] if scores.shape[1] == 1 else classes[scores.argmax(axis=1)]
         return Reasons(np.full((len(rows), 1), self.column), expected[:, None])
 
     def _scores(self, others: Block, n_jobs: int | None = None) -> Floats:
@@ -129,8 +129,8 @@ def find_expectation(rows: Rows, column: int, support: float) -> Expectation:
     reach = _WILD * _spread(known, coef, intercept)
 
     def tame(block: Block, first: tuple[Floats, Floats] = (coef, intercept)) -> Block:
-        is_near = np.abs(block.target - predict_scores(block, *first)[:, 0]) <= reach
-        return replace(block, weights=block.weights * is_near)
+        is_near = np.abs(np.asarray(block.target) - predict_scores(block, *first)[:, 0]) <= reach
+        return replace(block, weights=np.asarray(block.weights) * is_near)
 
     coef, intercept = _fit(known.derived(tame), Loss.squared(), strength=0.0)
     return Expectation(column, (), coef, intercept, _spread(known, coef, intercept))
@@ -151,7 +151,7 @@ def _without_leverage(rows: Rows, support: float) -> Rows:
     if not 0 < rows.n_columns - sum(rows.levels) <= MOST_MEASURES:
         return rows
     found = find_bulk(rows, support)
-    bulk = Bulk(found.centre, found.whitener, ())
+    bulk = replace(found, surprises=())
     usual = max(choose_limit(rows, bulk, None) ** 2, float(special.chdtri(bulk.degrees, 0.01)))
 
     def damped(block: Block) -> Block:

@@ -64,4 +64,4 @@ def _orthonormal(vectors: Floats, basis: Floats) -> Floats:
         squares, turn = np.linalg.eigh(vectors @ vectors.T)
         is_new = squares > 1e-14
         vectors = (turn[:, is_new] / np.sqrt(squares[is_new])).T @ vectors
-    return vectors
+    return np.asarray(vectors)

@@ -68,7 +68,8 @@ class Points:
 
     def _draw(self, chances: Floats, count: int, rng: np.random.Generator) -> Indices:
         ends = np.cumsum(chances)
-        return np.minimum(ends.searchsorted(rng.random(count) * ends[-1], "right"), len(self) - 1)
+        drawn: Indices = ends.searchsorted(rng.random(count) * ends[-1], "right")
+        return np.minimum(drawn, len(self) - 1)
 
 
 def _as_array(cells: Any) -> Floats:

@@ -170,7 +170,7 @@ class Scatter:
             before, kept = kept, (far <= _FAR_OUT) | self._innermost(far)
             if self._weights[before & ~kept].sum() <= 1e-3 * self._weights.sum():
                 break
-        return kept
+        return np.asarray(kept)
 
     def _skewed_directions(self, kept: Mask) -> Floats:
         """Local peaks of the third moment of the whitened rows, by the power method."""

@@ -24,7 +24,7 @@ _LUCK = 0.005
 
 
 class Trial(NamedTuple):
-    count: int
+    n_clusters: int
     silhouette: float
     loss: float
 
@@ -40,8 +40,8 @@ class Silhouettes:
     def of(self, centres: Floats) -> float:
         """The mean silhouette. A row that is alone in its cluster has 0."""
         placed = Centres.at(centres, self._scales**2, self._block.n_numbers)
-        labels = nearest(self._block, placed)[0][self._points.rows]
-        _, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+        owners = nearest(self._block, placed)[0][self._points.rows]
+        _, labels, sizes = np.unique(owners, return_inverse=True, return_counts=True)
         if len(sizes) < 2:
             return 0.0
         totals, own = self._distances @ np.eye(len(sizes))[labels], (np.arange(len(labels)), labels)
@@ -64,4 +64,4 @@ class Silhouettes:
 def best_count(trials: list[Trial]) -> int:
     """The fewest clusters whose silhouette is as good as the best, but for a sample's luck."""
     best = max(trial.silhouette for trial in trials)
-    return next(trial.count for trial in trials if trial.silhouette >= best - _LUCK)
+    return next(trial.n_clusters for trial in trials if trial.silhouette >= best - _LUCK)

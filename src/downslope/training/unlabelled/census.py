@@ -55,7 +55,8 @@ def take_census(table: Table, inspector: Inspector, top: int) -> Census:
     def of_run(chunks: Iterator[Chunk]) -> Census:
         return reduce(merge, map(count, chunks))
 
-    return table.chunks.reduced(of_run, merge)
+    found: Census = table.chunks.reduced(of_run, merge)
+    return found
 
 
 def _of_chunk(inspector: Inspector, top: int, id_column: str | None, chunk: Chunk) -> Census:

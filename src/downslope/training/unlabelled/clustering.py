@@ -123,7 +123,7 @@ class Clustering(UnlabelledModel):
         notes = [*table.notes, *encoder.notes, scaling_note(encoder, scale=asked.scale)]
         if trials:
             notes.append(
-                f"Chose {count} clusters, as none from 2 to {trials[-1].count} stand "
+                f"Chose {count} clusters, as none from 2 to {trials[-1].n_clusters} stand "
                 "clearly further apart; see --clusters."
             )
         concerns = found.concerns()
@@ -191,10 +191,12 @@ class Clustering(UnlabelledModel):
             for k, size in enumerate(quality.pop("sizes"))
         ]
         course = self.course
-        return quality | {
+        return dict(quality) | {
             "clusters": clusters,
             "history": course.history.loss.tolist() if course else None,
-            "silhouettes": {str(t.count): t.silhouette for t in course.trials} if course else None,
+            "silhouettes": {str(t.n_clusters): t.silhouette for t in course.trials}
+            if course
+            else None,
         }
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -43,7 +43,9 @@ def encoder_to_inspect(table: Table, options: FeatureOptions, target: str | None
         notes = [note for note in encoder.notes if not note.startswith(("Filled ", "Free text"))]
         notes += [f"Left out {listed(texts)} (free text)."] * bool(texts)
         left_out = (*encoder.left_out, *(LeftOut(name, "free text") for name in texts))
-        terms = [term for term in encoder.terms if not isinstance(term, Missing | Words)]
+        terms: list[Term] = [
+            term for term in encoder.terms if not isinstance(term, Missing | Words)
+        ]
         encoder = replace(encoder, left_out=left_out, notes=tuple(notes))
         return require_terms(_with_terms(encoder, terms), table)
     name = table.find(target)
@@ -209,11 +211,12 @@ class Inspector:
         if (number := self._numbers.get(j)) is not None:
             values = chunk.numbers(number.column)
             return lambda row: (
-                "(missing)" if np.isnan(values[row]) else self._shown(number, values[row], 15)
+                "(missing)" if np.isnan(values[row]) else self._shown(number, values.item(row), 15)
             )
         if (term := self._categories.get(j)) is None:
             column = j - block.n_numbers - sum(block.levels)
             return lambda row: float(block.sparse[row, column])
+        names: Sequence[str]
         if isinstance(term, Calendar):
             names, codes = term.cycle.labels, term.cycle.positions(chunk.numbers(term.column))
         else:
