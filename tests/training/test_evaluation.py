@@ -4,8 +4,7 @@ from sklearn import linear_model as sk
 from sklearn import metrics
 
 from downslope.errors import DataError
-from downslope.training import train
-from downslope.training.judging import SAMPLED_PREDICTIONS
+from downslope.training import judging, train
 from tests.training.splits.helpers import Whole
 from tests.training.tables import healthy, rows_of, written
 
@@ -30,6 +29,16 @@ def test_test_scores_are_those_of_evaluate_and_of_a_test_table(target):
     apart = train(rest, "y", test=test)
     assert apart.rows == model.rows
     assert apart.metrics["test"] == pytest.approx(model.metrics["test"])
+
+
+def test_scoring_a_few_rows_at_a_time_changes_nothing(monkeypatch):
+    table = healthy(200, target="three")
+    whole = train(table, "y", penalty="none")
+    monkeypatch.setattr(judging, "_MOST_SCORES", 50)
+    sliced = train(table, "y", penalty="none")
+    assert sliced.metrics["train"] == pytest.approx(whole.metrics["train"])
+    assert sliced.training.test.confusion == whole.training.test.confusion
+    np.testing.assert_allclose(sliced.run.sample.predicted, whole.run.sample.predicted)
 
 
 def test_evaluate_counts_rows_it_cannot_score():
@@ -119,6 +128,6 @@ def test_the_sample_of_predictions_is_bounded_and_true():
     table = healthy(200_000)
     model = train(table, "y")
     sample = model.run.sample
-    assert len(sample.rows) == pytest.approx(SAMPLED_PREDICTIONS, rel=0.1)
+    assert len(sample.rows) == pytest.approx(judging.SAMPLED_PREDICTIONS, rel=0.1)
     assert (sample.predicted[:, 0] == model.predict(table)[sample.rows]).all()
     assert (sample.actual == table["y"][sample.rows]).all()

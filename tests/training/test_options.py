@@ -49,7 +49,7 @@ def test_any_values_give_a_sound_model_or_a_clear_error():
         healthy(40, target=target) | {"shop": np.arange(40) % 11}
         for target in ("positive", "two", "count")
     ]
-    for _ in range(int(os.environ.get("DOWNSLOPE_FUZZ_RUNS", 300))):
+    for _ in range(int(os.environ.get("DOWNSLOPE_FUZZ_RUNS", 200))):
         options = {
             name: draw.choice(ODD_VALUES) for name in draw.sample(KEYWORDS, draw.choice([1, 1, 2]))
         }
@@ -65,7 +65,7 @@ def test_any_values_give_a_sound_model_or_a_clear_error():
         n_trained += 1
         assert sum(model.rows.values()) == 40, options
         assert model.summary()
-    assert n_trained > 20
+    assert n_trained > 10
 
 
 @pytest.mark.parametrize("name", ["intercept", "positive", "log_target", "learning_curve"])

@@ -72,6 +72,11 @@ def assert_alike(found, expected, rel=1e-7):
         assert found == expected
 
 
+def assert_same_account(found, expected):
+    """Where the rows are may change the solver's route, but not where it ends."""
+    assert_alike(found | {"epochs": 0}, expected | {"epochs": 0}, rel=1e-6)
+
+
 def least_loss(model):
     return model.run.result.history.loss[-1]
 
@@ -92,18 +97,18 @@ def test_the_split_the_optimum_and_all_that_is_said_are_the_same(folder, elsewhe
     assert parts.inference() is not None
     assert parts.run.sample.rows.tolist() == whole.run.sample.rows.tolist()
     assert least_loss(parts) == pytest.approx(least_loss(whole), rel=1e-7)
-    assert_alike(parts.to_dict() | {"epochs": 0}, whole.to_dict() | {"epochs": 0}, rel=1e-6)
+    assert_same_account(parts.to_dict(), whole.to_dict())
 
 
 @pytest.mark.parametrize(
-    "options", [{"penalty": "lasso", "learning_curve": True}, {"quantile": 0.7}]
+    "options", [{"penalty": "lasso"}, {"learning_curve": True}, {"quantile": 0.7}]
 )
 def test_spilling_changes_no_search_curve_or_baseline(folder, options):
     options = {"target": "price", **options}
     held, spilled = (
         train(folder / "part-*.csv", **FEATURES, **options, memory=memory) for memory in (None, 1)
     )
-    assert_alike(spilled.to_dict(), held.to_dict(), rel=1e-6)
+    assert_same_account(spilled.to_dict(), held.to_dict())
 
 
 @pytest.mark.parametrize("solver", ["sgd", "minibatch"])
@@ -138,7 +143,7 @@ def test_the_command_fits_reports_and_predicts_anywhere(folder, elsewhere, tmp_p
     expected = json.loads(output("fit", whole, *asked, "--test", whole))
     writes = ["--model", saved, *["--report", str(page)] * (name == "memory")]
     found = json.loads(output("fit", parts, *asked, "--test", parts, *writes, *where))
-    assert_alike(found | {"epochs": 0}, expected | {"epochs": 0}, rel=1e-6)
+    assert_same_account(found, expected)
     assert name != "memory" or "pink" in page.read_text(encoding="utf-8")
     lines = output("predict", saved, parts, *where).splitlines()[1:]
     assert [line.partition(",")[0] for line in lines] == load(saved).predict(whole).tolist()
@@ -180,7 +185,7 @@ def test_a_worker_killed_in_the_middle_of_a_fit_changes_nothing(folder, client, 
     found = train(folder / "part-*.csv", "y", **FEATURES, scheduler=client)
     client.wait_for_workers(2, timeout=60)
     assert killed and killed[0] not in client.has_what()
-    assert_alike(found.to_dict() | {"epochs": 0}, expected.to_dict() | {"epochs": 0}, rel=1e-6)
+    assert_same_account(found.to_dict(), expected.to_dict())
 
 
 def spill_files():

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from downslope.objective.loss import Floats
-from downslope.rows.select import Indices
+from downslope.rows import Block
+from downslope.rows.select import Indices, copy_rows
 from downslope.rows.shelves import Shelf
 from downslope.tables.labels import Mask
 from downslope.training.design import Piece
@@ -24,6 +25,7 @@ from downslope.training.splits.parts import Part
 SAMPLED_PREDICTIONS = 20_000
 # Each run sets up sums of its own, which for AUC take megabytes.
 _MOST_RUNS = 8
+_MOST_SCORES = 2**20
 
 
 class Asked(NamedTuple):
@@ -50,16 +52,29 @@ def judge(predictor: Predictor, pieces: Shelf[Piece], **asked: Asked) -> Mapping
     def tally(run: Iterator[tuple[Piece, tuple[Mask, ...]]]) -> list[_Tally]:
         tallies = [_Tally(predictor, *plan) for plan in plans]
         for piece, masks in run:
-            if any(mask.any() for mask in masks):
-                scores = predictor.scores(piece.block)
-                for own, mask in zip(tallies, masks, strict=True):
-                    own.add(predictor, piece, scores, np.flatnonzero(mask))
+            chosen = [np.flatnonzero(mask) for mask in masks]
+            for part, rows, scores in _scored(predictor, piece.block, chosen):
+                tallies[part].add(predictor, piece, rows, scores)
         return tallies
 
     masks = (each.part.masks for each in asked.values())
     masked = pieces.map(lambda piece, *masks: (piece, masks), *masks)
     totals = masked.reduced(tally, lambda *runs: list(map(_Tally.merged, *runs)), _MOST_RUNS)
     return {name: total.judged() for name, total in zip(asked, totals, strict=True)}
+
+
+def _scored(
+    predictor: Predictor, block: Block, chosen: list[Indices]
+) -> Iterator[tuple[int, Indices, Floats]]:
+    """Which part, some of its rows, and their scores: all at once, unless classes are many."""
+    step = max(1, _MOST_SCORES // len(predictor.coef))
+    scores = predictor.scores(block) if block.n_rows <= step and any(map(len, chosen)) else None
+    for part, own in enumerate(chosen):
+        for rows in (own[top : top + step] for top in range(0, len(own), step)):
+            if scores is None:
+                yield part, rows, predictor.scores(copy_rows(block, rows))
+            else:
+                yield part, rows, scores.take(rows, axis=0)
 
 
 class _Tally:
@@ -74,10 +89,8 @@ class _Tally:
         none = np.empty(0)
         self._sampled = [(np.empty(0, np.intp), none, np.empty((0, len(predictor.coef))), none)]
 
-    def add(self, predictor: Predictor, piece: Piece, scores: Floats, rows: Indices) -> None:
-        if not len(rows):
-            return
-        seen, values = piece.observed.of_rows(rows), predictor.values(scores.take(rows, axis=0))
+    def add(self, predictor: Predictor, piece: Piece, rows: Indices, scores: Floats) -> None:
+        seen, values = piece.observed.of_rows(rows), predictor.values(scores)
         batches = None
         if self._spreads:
             units = piece.start + rows if piece.groups is None else piece.groups[rows]
