@@ -7,6 +7,7 @@ from scipy import sparse
 from downslope.objective import Loss, Penalty
 from downslope.rows import Block, Rows
 from downslope.solvers import Descent, Problem, Status, solve
+from downslope.solvers.curvature.factored import loss_hessian
 from downslope.solvers.tuned.ladder import Form, Ladder
 from downslope.solvers.tuned.proximal import minimise_model
 from tests.reference import LOSSES, Objective, draw_target, row_losses
@@ -169,3 +170,15 @@ def test_a_tweedie_loss_that_is_not_convex_ends_in_its_lowest_valley(seed):
     result = solve(problem, Descent())
     grid = np.meshgrid(np.linspace(-4, 4, 150), np.linspace(-4, 4, 150))
     assert deviance(result.coef[0], result.intercept)[0] <= deviance(*grid).min()
+
+
+@pytest.mark.parametrize(("n_rows", "n_classes", "n_columns"), [(3000, 15, 3), (41_000, 11, 2)])
+def test_the_hessian_of_many_classes_is_the_change_in_the_gradient(n_rows, n_classes, n_columns):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(n_rows, n_columns)), rng.integers(0, n_classes, n_rows) * 1.0
+    rows = Rows([Block(X, target=y, weights=rng.integers(0, 3, n_rows) * 1.0)])
+    problem = Problem(rows, Loss.logistic(n_classes), Penalty.none(n_columns))
+    here, move = rng.normal(size=(2, *problem.shape))
+    up, down = (problem.at(here + h * move).gradient.ravel() for h in (1e-5, -1e-5))
+    found = loss_hessian(problem, here)[0] @ move.ravel()
+    np.testing.assert_allclose(found, (up - down) / 2e-5, atol=1e-8)

@@ -23,9 +23,11 @@ from downslope.rows.outer_products import NARROW, PADDING, add_products
 from downslope.rows.passes import add_gradient, new_scratch
 from downslope.rows.products import scattered_entries
 from downslope.rows.span import Span
-from downslope.rows.sweep import Sweeper
+from downslope.rows.sweep import Adder, Sweeper
 
 Weighting = Callable[[Span], Floats]  # (sets, rows of the span), none negative
+
+_MOST_WEIGHTS, _FEWEST_ROWS = 2**21, 1024
 
 
 def by_row_weight(span: Span) -> Floats:
@@ -85,9 +87,19 @@ def gram(
         add_products(span, shift, weigh(span), totals, single=single)
 
     passes = n_sets * (1 + n_numbers // 32)
-    return _in_column_order(
-        rows, rows.mean(visit, (n_sets, size + PADDING, size + PADDING), passes)
-    )
+    shape = n_sets, size + PADDING, size + PADDING
+    return _in_column_order(rows, rows.mean(_in_slices(visit, n_sets), shape, passes))
+
+
+def _in_slices(add: Adder, n_sets: int) -> Adder:
+    """So that the weights of many sets are held for only a few rows at a time."""
+    height = max(_FEWEST_ROWS, _MOST_WEIGHTS // n_sets)
+
+    def add_slices(span: Span, totals: Floats) -> None:
+        for start in range(span.start, span.stop, height):
+            add(span._replace(start=start, stop=min(span.stop, start + height)), totals)
+
+    return add if n_sets == 1 else add_slices
 
 
 def gram_with_targets(rows: Sweeper, shift: Floats, levels: Floats) -> Floats | None:
@@ -161,7 +173,7 @@ def diagonal(
             if not span.is_dense:
                 _add_scattered_moments(span, weights.copy(), *entry_scratch(len(shift)), total)
 
-    return rows.mean(visit, (n_sets, 2, rows.n_columns + 1))
+    return rows.mean(_in_slices(visit, n_sets), (n_sets, 2, rows.n_columns + 1))
 
 
 @singledispatch

@@ -18,6 +18,7 @@ from downslope.solvers.watch import UNWATCHED, Watch
 
 # Up to this much work a pass (a million cells), full precision costs a few milliseconds.
 _SMALL = 2**20
+_MANY_COLUMNS = 1000
 
 
 def check_pairing(descent: Descent, loss: Loss, smooth_penalty: bool) -> None:
@@ -66,7 +67,10 @@ def solve(
 
 
 def wants_polish(problem: Problem, descent: Descent) -> bool:
-    return not descent.tol or problem.rows.work * problem.loss.n_scores <= _SMALL
+    rows = problem.rows
+    # Wide sparse rows are quick to read, but the last digits take a factor of all their cells.
+    cells = rows.n_rows * rows.n_columns if rows.n_columns > _MANY_COLUMNS else 0
+    return not descent.tol or max(rows.work, cells) * problem.loss.n_scores <= _SMALL
 
 
 def checked(result: Result) -> Result:

@@ -6,6 +6,7 @@ for columns less `shift`. Shifting is a change of variables that leaves the opti
 
 from __future__ import annotations
 
+import copy
 import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -147,6 +148,12 @@ class Problem:
 
     def from_user(self, coef: Floats, intercept: Floats) -> Floats:
         return np.column_stack((coef, (intercept + coef @ self.shift) * self.fit_intercept))
+
+    def with_penalty(self, penalty: Penalty) -> Problem:
+        """What is known of the intercept-only model holds under any penalty, and is kept."""
+        other = copy.copy(self)
+        object.__setattr__(other, "penalty", penalty)
+        return other
 
     def of_columns(self, columns: Indices) -> Problem:
         """The problem in which every other coefficient is 0."""

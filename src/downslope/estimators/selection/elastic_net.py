@@ -17,7 +17,6 @@ from downslope.estimators.selection.search import (
     read_count,
     read_grid,
     warn_of_unfinished,
-    with_penalty,
 )
 from downslope.objective.loss import Floats, Loss
 from downslope.objective.penalty import strength_per_mean
@@ -64,7 +63,7 @@ class LassoCV(Searching, Regressor):
 
     def _search(self, search: Search) -> Result:
         l1_ratios = self._l1_ratios()
-        problems = [with_penalty(search.problem, search.penalty(ratio)) for ratio in l1_ratios]
+        problems = [search.problem.with_penalty(search.penalty(ratio)) for ratio in l1_ratios]
         grids = np.array([self._grid(problem) for problem in problems])
         folds = Folds(search.problem, search.splits())
 

@@ -18,7 +18,6 @@ from downslope.estimators.selection.search import (
     read_count,
     read_grid,
     warn_of_unfinished,
-    with_penalty,
 )
 from downslope.objective.loss import Floats, Loss
 from downslope.objective.penalty import strength_from_inverse
@@ -86,7 +85,7 @@ class LogisticRegressionCV(Searching, Classifier):
         search.found |= {"C_": C, "l1_ratio_": l1_ratio}
         if not self.refit:
             return mean.as_result(problem)
-        chosen = at_strength(with_penalty(problem, search.penalty(l1_ratio)), 1 / C)
+        chosen = at_strength(problem.with_penalty(search.penalty(l1_ratio)), 1 / C)
         # Without a penalty a fold's coefficients may be huge, and no place to start from.
         return refit(chosen, search.descent, mean if np.isfinite(C) else None, None)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Integral
 from typing import Any, Self
@@ -133,10 +133,6 @@ class Searching(LinearModel):
         self._keep(result, problem, layout, design)
         self.__dict__.update(search.found)
         return self
-
-
-def with_penalty(problem: Problem, penalty: Penalty) -> Problem:
-    return replace(problem, penalty=penalty)
 
 
 def read_grid(values: Any, name: str, *, positive: bool = False, finite: bool = True) -> Floats:

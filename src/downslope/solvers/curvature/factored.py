@@ -10,6 +10,7 @@ from scipy.linalg import lapack
 
 from downslope.objective.formulas import MULTINOMIAL, SQUARED
 from downslope.objective.loss import Floats
+from downslope.rows.many_classes import class_hessian, has_many_classes
 from downslope.rows.second_moments import by_curvature, gram, triangular_factor
 from downslope.solvers.curvature.dependence import WEAK, Dependence, centred, find_dependence
 from downslope.solvers.problem import Problem
@@ -55,6 +56,11 @@ def loss_hessian(
     block. Coupled, the parameters are flattened class by class.
     """
     n_scores, width = problem.shape
+    if coupled and has_many_classes(problem.rows, problem.loss):
+        hessian = class_hessian(problem.rows, problem.loss, problem.shift, parameters)
+        if not np.isfinite(hessian).all():
+            problem.refuse_overflow()
+        return hessian.reshape(1, n_scores * width, -1)
     weigh = by_curvature(problem.loss, problem.shift, parameters, pairs=coupled, damping=damping)
     several = problem.loss.kind == MULTINOMIAL
     n_sets = (n_scores * (n_scores - 1) // 2 if coupled else n_scores) if several else 1

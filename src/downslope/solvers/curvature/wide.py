@@ -51,6 +51,10 @@ class Diagonal:
         means, spread = centred(problem, moments[:, 0], moments[:, 1])
         self.constant: Mask = np.asarray(~spread.any(axis=0))
         self.centring = Centring.of(problem, means, moments[:, 0, -1])
+        rows, penalty = problem.rows, problem.penalty
+        if rows.n_columns > rows.n_rows and penalty.is_smooth and penalty.l2.all():
+            spread = np.array([_levelled(own / penalty.l2, rows.n_rows) for own in spread])
+            spread *= penalty.l2
         curvature = (spread.max(initial=0.0) if even else spread) + problem.penalty.l2
         self.inverse = np.where(self.constant, 0.0, 1.0 / np.maximum(curvature, 1e-300))
 
@@ -64,6 +68,18 @@ class Diagonal:
         coef_part = self.centring.gradient(gradient)
         intercept_part = gradient[:, -1] ** 2 @ self.centring.per_intercept
         return 0.5 * float(np.vdot(coef_part, coef_part / l2) + intercept_part)
+
+
+def _levelled(curvatures: Floats, n_rows: int) -> Floats:
+    """Raise the least curvatures, given in units of the penalty, to that along a typical row.
+
+    Scaling each column apart sends steps out of the rows' span, where only the penalty is felt
+    and progress is slow. Columns that dwarf the others must still be scaled, and are left out.
+    """
+    level = min(float(curvatures.max()), 1e200) if np.count_nonzero(curvatures) > n_rows else 0.0
+    while (lower := float(np.minimum(curvatures, level).sum()) / n_rows) < 0.8 * level:
+        level = lower
+    return np.maximum(curvatures, level)
 
 
 class RowSpace:

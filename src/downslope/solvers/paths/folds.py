@@ -61,7 +61,7 @@ class Fold:
 
     def path(self, penalty: Penalty, strengths: Floats, descent: Descent) -> Path:
         known = None if descent.is_textbook else self._quadratic
-        return solve_path(replace(self.problem, penalty=penalty), strengths, descent, known)
+        return solve_path(self.problem.with_penalty(penalty), strengths, descent, known)
 
     def squared_errors(self, path: Path) -> Floats:
         """(strengths, targets) mean squared errors on the held-out rows."""

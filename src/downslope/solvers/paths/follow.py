@@ -43,6 +43,8 @@ def path_stops(
             count += 1
             yield stop
     for strength in strengths[count:]:
+        # Worked out here, it serves every strength.
+        _ = problem.intercept_only
         start = stop and stop.as_result(problem)
         yield (stop := Stop.of(solve(at_strength(problem, strength), descent, start), problem))
 

@@ -22,8 +22,9 @@ from downslope.solvers.verdict import concerns
 
 def at_strength(problem: Problem, strength: float) -> Problem:
     penalty = problem.penalty
-    penalty = replace(penalty, l1=strength * penalty.l1, l2=strength * penalty.l2)
-    return replace(problem, penalty=penalty)
+    return problem.with_penalty(
+        replace(penalty, l1=strength * penalty.l1, l2=strength * penalty.l2)
+    )
 
 
 class Stop(NamedTuple):

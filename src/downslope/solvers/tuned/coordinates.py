@@ -24,7 +24,7 @@ from downslope.solvers.joining import WANTED, most_urgent, urgencies
 from downslope.solvers.problem import Point, Problem
 from downslope.solvers.tuned.run import Log
 
-_MOST_ROWS = 20_000
+_MOST_ROWS, _MOST_SPARSE_ROWS = 20_000, 1000
 _MOST_ROUNDS, _MOST_BURSTS, _SWEEPS = 25, 60, 5
 _MOST_MODELS = 6
 _FIRST_SET = 500
@@ -39,7 +39,7 @@ def suits_coordinates(problem: Problem) -> bool:
     rows, loss = problem.rows, problem.loss
     is_smooth = loss.n_scores == 1 and loss.kind not in (HUBER, QUANTILE)
     is_short = rows.n_rows <= min(_MOST_ROWS, 10 * rows.n_columns)
-    is_dense = rows.is_in_memory and not rows.is_sparse
+    is_dense = rows.is_in_memory and (not rows.is_sparse or rows.n_rows <= _MOST_SPARSE_ROWS)
     return is_smooth and is_short and is_dense and bool(problem.penalty.l1.any())
 
 

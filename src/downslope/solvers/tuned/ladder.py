@@ -18,6 +18,7 @@ import numpy as np
 from downslope.errors import DataError
 from downslope.objective.formulas import MULTINOMIAL, QUANTILE, SQUARED
 from downslope.objective.loss import Floats
+from downslope.rows.many_classes import has_many_classes
 from downslope.rows.outer_products import NARROW
 from downslope.solvers.curvature.dependence import Mask
 from downslope.solvers.curvature.factored import (
@@ -217,7 +218,7 @@ class Ladder:
         if (
             rungs
             and rungs[-1].is_exact
-            and rungs[-1].cost < (1.5 if self.sample_size else 3 + n_classes)
+            and rungs[-1].cost < (1.5 if self.sample_size else 3 + min(n_classes, 10))
         ):
             return rungs[-1:]
         # Without a penalty, only the whole Hessian can tell whether columns are dependent.
@@ -242,6 +243,8 @@ class Ladder:
         n_sets = max(1, n_classes * (n_classes - 1) // 2) if whole else n_classes
         size, n_factors = (n_classes * width, 1) if whole else (width, n_classes)
         per_row = rows.product_work / rows.speedup
+        if whole and has_many_classes(rows, loss):
+            n_sets, per_row = 1, size * (10 + size / 30)
         share = self.sample_size / rows.n_rows if sampled else 1.0
         forming = share * (one_pass + n_sets * rows.n_rows * per_row) + n_sets * _CALL_WORK
         return (forming + n_factors * _factoring_work(size)) / one_pass

@@ -1,4 +1,4 @@
-"""An L2 penalty on more dense columns than rows, solved with one unknown a row.
+"""An L2 penalty on more columns than rows, solved with one unknown a row.
 
 The optimal coefficients are a combination of the rows, Zᵀ·a, so the scores and the penalty depend
 on the data only through K = Z·Zᵀ. Least squares is then one linear system. For another loss,
@@ -28,6 +28,8 @@ from downslope.solvers.tuned.run import Log, Run, where
 
 # With fewer, the columns' own matrix is as cheap, and gives full precision.
 FEWEST_COLUMNS = 65
+# With more, a descent on sparse rows ends before K is factorised.
+_FEW_SPARSE_ROWS = 400
 # K squares the data's condition. Above this reciprocal, eight digits are left.
 _CLEAR = 1e-8
 
@@ -36,10 +38,13 @@ def suits_row_span(problem: Problem) -> bool:
     rows, penalty, loss = problem.rows, problem.penalty, problem.loss
     is_squared = loss.kind == SQUARED
     is_wide = rows.n_columns >= max(FEWEST_COLUMNS, rows.n_rows * (1 if is_squared else 1.5))
-    if not (is_wide and rows.is_in_memory and rows.n_rows < MOST_PARAMETERS and not rows.is_sparse):
+    if not (is_wide and rows.is_in_memory and rows.n_rows < MOST_PARAMETERS and penalty.is_smooth):
         return False
-    if not (penalty.is_smooth and penalty.l2.all()):
-        return is_squared and penalty.is_smooth and not penalty.l2.any()
+    if not penalty.l2.all():
+        is_modest = not rows.is_sparse or rows.n_rows * rows.n_columns <= MOST_PARAMETERS**2
+        return is_squared and is_modest and not penalty.l2.any()
+    if rows.is_sparse:
+        return is_squared and rows.n_rows <= _FEW_SPARSE_ROWS
     passes = rows.n_rows / 45 * (1 + rows.n_rows / rows.n_columns * (1 if is_squared else 5))
     return passes < 10 or loss.kind in (HUBER, QUANTILE) or _passes_to_descend(problem) > passes
 
