@@ -97,6 +97,9 @@ def test_a_category_as_the_target():
     frame.loc[3, "city"] = "Oslo" if truth == "Bergen" else "Bergen"
     model = ds.AnomalyDetector(target=0).fit(frame)
     assert model.score_samples(frame).argmin() == 3
+    assert ds.AnomalyDetector(target=0, contamination="auto").fit(frame).offset_ == pytest.approx(
+        -3.29, abs=0.01
+    )
     assert model.explain(frame[3:4]) == [{"city": truth}]
 
 

@@ -51,6 +51,14 @@ def test_small_components_keep_their_digits():
     assert_matches_svd(ds.PCA().fit(X), X)
 
 
+def test_dependent_and_constant_columns_have_no_variance_and_spoil_no_other():
+    X = correlated(2000, 4)
+    X = np.column_stack([X, X[:, 0] - X[:, 1], np.full(2000, 7.1), X[:, 2] + 1e-4 * X[::-1, 3]])
+    model, values = ds.PCA().fit(X), np.linalg.svd(X - X.mean(axis=0), compute_uv=False)
+    np.testing.assert_allclose(model.singular_values_, values, rtol=1e-9, atol=1e-11 * values[0])
+    np.testing.assert_allclose(model.components_ @ model.components_.T, np.eye(7), atol=1e-12)
+
+
 def test_sparse_rows_with_a_column_of_timestamps():
     X = sparse.random(800, 700, 0.02, "lil", random_state=0) * 1.0
     X[:, 300] = 1e7 + correlated(800, 1)

@@ -75,6 +75,8 @@ class Bulk:
     surprises: tuple[Floats, ...]
     inflation: float = 1.0
 
+    is_calibrated = False
+
     @property
     def degrees(self) -> int:
         """Squared distances of normal rows are about χ² with this many degrees of freedom."""

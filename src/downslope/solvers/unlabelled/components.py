@@ -21,7 +21,7 @@ from downslope.errors import DataError
 from downslope.objective.loss import Floats
 from downslope.rows.axes import covariance_times
 from downslope.rows.rows import ROUNDING, Rows
-from downslope.rows.second_moments import gram, triangular_factor, written_out
+from downslope.rows.second_moments import gram, written_out
 from downslope.rows.sweep import added
 from downslope.rows.threads import in_order
 from downslope.solvers.unlabelled.krylov import Eigenpairs, leading_eigenpairs
@@ -127,11 +127,23 @@ def _from_covariance(rows: Rows, scales: Floats, wanted: int | float) -> _Found:
     spreads = np.sqrt(covariance.diagonal())
     units = np.where(spreads > 0, spreads, 1.0)
     alike = _eigenpairs(covariance / np.outer(units, units) + np.diag(spreads == 0))
-    if _is_resolved(alike.values):
-        factor = np.sqrt(alike.values)[:, None] * alike.vectors * spreads
-    else:
-        factor = triangular_factor(rows, rows.centre)[1:, 1:] * scales
-    return means, total, _singular_pairs(factor)
+    root = _root(rows, means, alike.values, alike.vectors * (scales / units))
+    return means, total, _singular_pairs(root @ alike.vectors * spreads)
+
+
+def _root(rows: Rows, means: Floats, values: Floats, directions: Floats) -> Floats:
+    """R with RᵀR the covariance along these directions, whose variances are about `values`.
+
+    The smallest of those are mostly rounding, so a second pass measures them on their own.
+    """
+    large = np.count_nonzero(values > _WELL_RESOLVED * values[0])
+    root = np.diag(np.sqrt(values.clip(0)))
+    if large < len(values):
+        measured = directions @ covariance_times(rows, means, directions[large:]).T
+        root[:large, large:] = across = measured[:large] / root.diagonal()[:large, None]
+        rest = _eigenpairs(measured[large:] - across.T @ across)
+        root[large:, large:] = np.sqrt(rest.values.clip(0))[:, None] * rest.vectors
+    return root
 
 
 def _from_rows(rows: Rows, scales: Floats, wanted: int | float) -> _Found:

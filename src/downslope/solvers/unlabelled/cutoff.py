@@ -29,6 +29,10 @@ class Yardstick(Protocol):
     @property
     def inflation(self) -> float: ...
 
+    @property
+    def is_calibrated(self) -> bool:
+        """Whether a distance already says how rare its row is, whatever the others' are."""
+
     def squares(self, block: Block, n_jobs: int | None = None) -> Floats: ...
 
     def reasons(self, block: Block, rows: Indices, limit: float) -> Reasons: ...
@@ -40,6 +44,13 @@ def choose_limit(rows: Rows, yardstick: Yardstick, share: float | None) -> float
     What stands out is rare among normal rows, and also beyond the tail that the middle of these
     distances suggests: real columns are skewed, and a normal limit alone would flag many rows.
     """
+
+    def normal(level: float) -> float:
+        return float(np.sqrt(special.chdtri(yardstick.degrees, 1 - level)))
+
+    rare = normal(1 - FALSE_ALARMS) * float(np.sqrt(yardstick.inflation))
+    if share is None and yardstick.is_calibrated:
+        return rare
     distances, ends = _tally(rows, yardstick)
 
     def at(level: float) -> float:
@@ -50,15 +61,8 @@ def choose_limit(rows: Rows, yardstick: Yardstick, share: float | None) -> float
         beyond = distances[distances > edge]
         # Halfway to the next, so that rounding cannot move a row across.
         return float((edge + beyond[0]) / 2 if len(beyond) else edge) * (1 + 1e-12)
-
-    def normal(level: float) -> float:
-        return float(np.sqrt(special.chdtri(yardstick.degrees, 1 - level)))
-
     # Distances are taken as a power of normal rows', through their median and upper quartile.
     middle, upper = at(0.5), at(0.75)
-    rare = normal(1 - FALSE_ALARMS) * yardstick.inflation**0.5
-    if yardstick.degrees == 1 and middle == 0:
-        return float(rare)
     steps = np.log(normal(1 - FALSE_ALARMS) / normal(0.5)) / np.log(normal(0.75) / normal(0.5))
     reach = (middle + 0.1) * ((upper + 0.1) / (middle + 0.1)) ** steps
     return float(max(rare, reach))

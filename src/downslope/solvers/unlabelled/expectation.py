@@ -53,6 +53,10 @@ class Expectation:
 
     degrees, inflation = 1, 1.0
 
+    @property
+    def is_calibrated(self) -> bool:
+        return not self.spread
+
     def squares(self, block: Block, n_jobs: int | None = None) -> Floats:
         """Each row's squared distance."""
         others = _split(block, self.column, self.values)
