@@ -171,6 +171,11 @@ def test_a_cluster_refuses_stochastic_solvers_before_any_reading(client, options
         train("no such file.csv", "y", scheduler=client, **options)
 
 
+def test_a_cluster_refuses_a_gpu_before_any_reading(client):
+    with pytest.raises(OptionError, match="workers' CPUs"):
+        train("no such file.csv", "y", scheduler=client, device="cuda")
+
+
 def test_a_worker_killed_in_the_middle_of_a_fit_changes_nothing(folder, client, monkeypatch):
     expected, solve = train(folder / "whole.csv", "y", **FEATURES), objective.solve
     killed = []

@@ -33,6 +33,8 @@ RENAMED = {"max_iter": "epochs", "random_state": "seed"}
 
 # The option that sets a loss's own parameter, and its default.
 _SHAPES = {"quantile": ("quantile", 0.5), "tweedie": ("power", 1.5), "huber": ("epsilon", 1.35)}
+# Nearer to 0 or 1, rounding drowns the lighter side of the quantile loss.
+_LEAST_TAIL = 1e-9
 _SIZE = re.compile(r"\s*(\d{1,20}(?:\.\d*)?|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.I | re.ASCII)
 
 
@@ -72,6 +74,8 @@ class Goal:
                 _require_number(name, getattr(self, name))
                 if self.named_loss != loss:
                     raise OptionError(f"{flag(name)} belongs to --loss {loss} alone.")
+        if self.quantile is not None and 0 < min(self.quantile, 1 - self.quantile) < _LEAST_TAIL:
+            raise OptionError(f"--quantile must be at least {_LEAST_TAIL:g} away from 0 and 1.")
         if self.exposure is not None and self.named_loss not in LOG_LINK_LOSSES:
             raise OptionError("--exposure needs --loss poisson, gamma or tweedie.")
         if self.log_target and self.named_loss in ("logistic", *LOG_LINK_LOSSES):

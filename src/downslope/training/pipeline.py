@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 
-from downslope.errors import DataError
+from downslope.errors import DataError, OptionError
 from downslope.objective import Loss
 from downslope.progress import ProgressBar
 from downslope.rows.devices import check_device
@@ -15,7 +15,7 @@ from downslope.rows.shelves import Place
 from downslope.rows.threads import serial_blas
 from downslope.solvers import check_pairing
 from downslope.solvers.inference import Withheld
-from downslope.solvers.textbook.distributable import check_distributable
+from downslope.solvers.textbook.distributable import check_distributable, check_for_gpu
 from downslope.solvers.watch import Epoch
 from downslope.tables import Kind, read_table
 from downslope.tables.names import counted
@@ -155,9 +155,16 @@ def _check_solver(options: Options, loss: Loss) -> None:
 
 
 def _check_place(source: object, options: Options) -> None:
-    if scheduler_for(options.placement, source) is not None:
+    is_remote, device = (
+        scheduler_for(options.placement, source) is not None,
+        options.computing.device,
+    )
+    if is_remote:
         check_distributable(options.descent)
-    check_device(options.computing.device)
+    if is_remote and device not in ("cpu", None):
+        raise OptionError(f"A cluster fits on its workers' CPUs, so --device cannot be {device!r}.")
+    if check_device(device) is not None:
+        check_for_gpu(options.descent)
 
 
 def _read(place: Place, source: object, options: Options) -> tuple[Dataset, list[str]]:
