@@ -46,3 +46,14 @@ def test_an_exact_fit_has_the_least_norm(model):
         model.fit(X, y)
     assert model.converged_
     assert_allclose(model.coef_, np.linalg.pinv(X - X.mean(axis=0), 1e-10) @ y, atol=1e-9)
+
+
+@pytest.mark.parametrize("cell", [np.nan, 1e200])
+@pytest.mark.parametrize(
+    "model", [ds.QuantileRegressor(), ds.HuberRegressor(), ds.Ridge(), ds.RidgeCV()], ids=str
+)
+def test_an_unusable_cell_is_named(model, cell):
+    X, y, _ = table((40, 450))
+    X[7, 300] = cell
+    with pytest.raises(ds.DataError, match=r"row 7.*300"):
+        model.fit(X, y)

@@ -50,7 +50,7 @@ class Columns:
     @cached_property
     def net_targets(self) -> Floats:
         """What least squares has to match: the targets less the offsets, times `ones`."""
-        return (self.targets - self.offsets) * self.ones
+        return np.asarray((self.targets - self.offsets) * self.ones)
 
     def take(self, columns: Indices, dtype: type = np.float64) -> Floats:
         """(columns, kept rows), for columns in rising order."""
@@ -98,7 +98,7 @@ class Columns:
         coef = parameters[:, :-1]
         intercept = parameters[:, -1] - coef @ self._shift
         found = self._rows.by_block(lambda block: predict_scores(block, coef, intercept, 1))
-        return np.concatenate(list(found))[self.kept].T - self.offsets
+        return np.asarray(np.concatenate(list(found))[self.kept].T - self.offsets)
 
     def products(self, vectors: Floats) -> Floats:
         """(vectors, columns): each vector's dot product with every column times `ones`."""

@@ -24,7 +24,7 @@ from downslope.rows.passes import (
 )
 from downslope.rows.second_moments import diagonal
 from downslope.rows.select import Indices, copy_rows, joined, rows_at, spread_marks, take_columns
-from downslope.rows.span import Span
+from downslope.rows.span import Span, slices
 from downslope.rows.sweep import Sweeper
 
 if TYPE_CHECKING:
@@ -103,7 +103,11 @@ class Rows(Sweeper):
             moves[weights == 0] = 0.0
             return np.array((weights @ moves**2, np.abs(moves).max(axis=0)))
 
-        return self.each(visit)
+        def in_slices(span: Span) -> Floats:
+            parts = np.array([visit(own) for own in slices(span, len(directions))])
+            return np.array((parts[:, 0].sum(axis=0), parts[:, 1].max(axis=0)))
+
+        return self.each(in_slices)
 
     def first_unusable_cell(self) -> tuple[int, int, float] | None:
         """The row, column and value of the first cell that is not a number of workable size."""

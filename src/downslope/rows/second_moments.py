@@ -22,12 +22,10 @@ from downslope.rows.expand import entry_scratch, full_tiles
 from downslope.rows.outer_products import NARROW, PADDING, add_products
 from downslope.rows.passes import add_gradient, new_scratch
 from downslope.rows.products import scattered_entries
-from downslope.rows.span import Span
+from downslope.rows.span import Span, slices
 from downslope.rows.sweep import Adder, Sweeper
 
 Weighting = Callable[[Span], Floats]  # (sets, rows of the span), none negative
-
-_MOST_WEIGHTS, _FEWEST_ROWS = 2**21, 1024
 
 
 def by_row_weight(span: Span) -> Floats:
@@ -93,11 +91,10 @@ def gram(
 
 def _in_slices(add: Adder, n_sets: int) -> Adder:
     """So that the weights of many sets are held for only a few rows at a time."""
-    height = max(_FEWEST_ROWS, _MOST_WEIGHTS // n_sets)
 
     def add_slices(span: Span, totals: Floats) -> None:
-        for start in range(span.start, span.stop, height):
-            add(span._replace(start=start, stop=min(span.stop, start + height)), totals)
+        for own in slices(span, n_sets):
+            add(own, totals)
 
     return add if n_sets == 1 else add_slices
 

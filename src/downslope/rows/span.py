@@ -14,6 +14,7 @@ from downslope.rows.threads import power_of_two_below
 # Below the first size a span is not worth handing to a thread. Above the second, Ctrl-C would wait.
 FEWEST_CELLS, _MOST_CELLS = 2**19, 2**24
 _SPANS_WANTED = 32
+_NUMBERS_A_SLICE, _FEWEST_SLICED = 2**21, 1024
 # What a row's loss costs to evaluate, in cells of X read.
 _LOSS_CELLS = 16
 
@@ -96,6 +97,13 @@ def cut(block: Block) -> list[Span]:
         return [whole] if block.n_rows else []
     bounds = [block.n_rows * i // count for i in range(count + 1)]
     return [whole._replace(start=start, stop=stop) for start, stop in pairwise(bounds)]
+
+
+def slices(span: Span, per_row: int) -> list[Span]:
+    """The span in pieces short enough to hold so many numbers for each row."""
+    height = max(_FEWEST_SLICED, _NUMBERS_A_SLICE // max(1, per_row))
+    starts = range(span.start, span.stop, height)
+    return [span._replace(start=start, stop=min(span.stop, start + height)) for start in starts]
 
 
 def _frozen(array: NDArray[Any]) -> NDArray[Any]:

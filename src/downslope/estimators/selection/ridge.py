@@ -20,6 +20,7 @@ from downslope.estimators.selection.search import (
 )
 from downslope.objective.loss import Floats, Loss
 from downslope.objective.penalty import strength_per_sum
+from downslope.solvers.dispatch import wants_polish
 from downslope.solvers.paths.folds import Fold, Folds
 from downslope.solvers.paths.grid import strength_grid
 from downslope.solvers.paths.leave_one_out import leave_one_out
@@ -101,7 +102,8 @@ class RidgeCV(_Alphas, Searching, LeastSquares):
         if (block.n_rows if search.weights is None else np.count_nonzero(search.weights)) < 2:
             raise DataError("Leave-one-out needs two rows or more, and there is 1 sample.")
         keep = self.store_cv_results or self.scoring is not None
-        left_out = leave_one_out(problem, alphas, keep=keep)
+        polish = wants_polish(problem, search.descent)
+        left_out = leave_one_out(problem, alphas, keep=keep, polish=polish)
         is_apart = self.alpha_per_target and problem.loss.n_scores > 1
         if self.scoring is None:
             scores = -left_out.squared_errors / block.n_rows

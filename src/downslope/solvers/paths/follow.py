@@ -9,7 +9,7 @@ import numpy as np
 from downslope.objective.formulas import SQUARED
 from downslope.objective.loss import Floats
 from downslope.rows.threads import serial_blas
-from downslope.solvers.dispatch import solve
+from downslope.solvers.dispatch import solve, wants_polish
 from downslope.solvers.options import Descent
 from downslope.solvers.paths import quadratic as on_gram
 from downslope.solvers.paths import wide
@@ -51,7 +51,9 @@ def path_stops(
 
 def _in_row_span(problem: Problem, strengths: Floats, descent: Descent) -> Iterator[Stop]:
     """The path on one stand-in for wide data, if there is a sure one."""
-    if suits_row_span(at_strength(problem, strengths[-1])) and (span := RowSpan(problem)).is_clear:
+    if not suits_row_span(at_strength(problem, strengths[-1])):
+        return
+    if (span := RowSpan(problem, polish=wants_polish(problem, descent))).is_clear:
         for stop in path_stops(span.reduced, strengths, descent):
             whole = Stop.of(span.widened(stop.as_result(span.reduced)), problem)
             yield whole._replace(n_iter=stop.n_iter, converged=stop.converged)

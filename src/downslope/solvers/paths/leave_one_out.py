@@ -36,7 +36,7 @@ class LeftOut(NamedTuple):
     optimum: Callable[[int], Result | None] = lambda _: None
 
 
-def leave_one_out(problem: Problem, strengths: Floats, *, keep: bool) -> LeftOut:
+def leave_one_out(problem: Problem, strengths: Floats, *, keep: bool, polish: bool) -> LeftOut:
     """How well each row is predicted from the others.
 
     The penalty stays as it is against the summed loss, and a row goes with all of its weight.
@@ -51,7 +51,7 @@ def leave_one_out(problem: Problem, strengths: Floats, *, keep: bool) -> LeftOut
         )
     with serial_blas, np.errstate(all="ignore"):
         if rows.n_columns + 1 >= rows.n_rows:
-            return _through_rows(problem, strengths)
+            return _through_rows(problem, strengths, polish)
         quadratic = Quadratic.of(problem)
         basis, gains = Spectrum.of(problem, quadratic, strengths)
         moves = -gains[:, None] * (quadratic.gradient @ basis)
@@ -65,9 +65,9 @@ def leave_one_out(problem: Problem, strengths: Floats, *, keep: bool) -> LeftOut
     return LeftOut(errors, residuals, quadratic)
 
 
-def _through_rows(problem: Problem, strengths: Floats) -> LeftOut:
+def _through_rows(problem: Problem, strengths: Floats, polish: bool) -> LeftOut:
     """With G = (X·Xᵀ + s)⁻¹, the residual is (G·y)ᵢ / Gᵢᵢ, which never takes h from a nearby 1."""
-    span = RowSpan(problem)
+    span = RowSpan(problem, polish=polish)
     source, unpenalised = span.source, np.flatnonzero(problem.penalty.free)
     free = np.vstack((source.take(unpenalised), np.ones_like(source.ones)))
     free = free[: len(free) - (not problem.fit_intercept)] * source.ones
@@ -87,7 +87,10 @@ def _through_rows(problem: Problem, strengths: Floats) -> LeftOut:
 
     def optimum(index: int) -> Result | None:
         """The coefficients are a combination of the rows, in the amounts G·y."""
-        if len(unpenalised) or not band.is_clear or problem.rows.n_columns < FEWEST_COLUMNS:
+        is_clear = _is_definite(
+            band.diagonal + ridges[index] - span.clear * band.height, band.off_diagonal
+        )
+        if len(unpenalised) or not is_clear or problem.rows.n_columns < FEWEST_COLUMNS:
             return None
         with serial_blas:
             return span.result_of(amounts[index])
@@ -102,7 +105,6 @@ class _Band(NamedTuple):
     diagonal: Floats
     off_diagonal: Floats
     height: float  # The eigenvalue given to the directions that are fitted exactly.
-    is_clear: bool
 
     def solved(self, targets: Floats, ridges: Floats) -> tuple[Floats, Floats]:
         """For each ridge, (matrix + ridge)⁻¹ times the targets, and that inverse's diagonal."""
@@ -112,7 +114,7 @@ class _Band(NamedTuple):
         for ridge, pivots, multipliers in zip(ridges, *factors, strict=True):
             pivots[:], multipliers[1:], _ = lapack.dpttrf(self.diagonal + ridge, self.off_diagonal)
             solutions.append(lapack.dpttrs(pivots, multipliers[1:], rotated)[0].T)
-        _add_squared_solutions(self.rotation, *factors, last, diagonals)
+        _add_squared_solutions(self.rotation, factors[0], factors[1], last, diagonals)
         amounts = np.concatenate(solutions) @ self.rotation
         return amounts.reshape(len(ridges), *targets.shape), diagonals
 
@@ -125,10 +127,10 @@ def _row_band(span: RowSpan, fitted: Floats, least: float) -> _Band:
     room = {"lwork": 64 * size, "overwrite_a": True}
     matrix = beside(products, fitted, height).T
     reflectors, diagonal, off_diagonal, sizes, _ = lapack.dsytrd(matrix, lower=True, **room)
-    if not lapack.dpttrf(diagonal + least - _WEAK * height, off_diagonal)[2]:
+    if _is_definite(diagonal + least - _WEAK * height, off_diagonal):
         rotation = np.eye(size)
         rotation[1:, 1:] = lapack.dorgqr(reflectors[1:, :-1], sizes, **room)[0].T
-        return _Band(rotation, diagonal, off_diagonal, height, True)
+        return _Band(rotation, diagonal, off_diagonal, height)
     # Only a factor of the columns themselves keeps the weak directions.
     upper = np.vstack((np.sqrt(height) * fitted, np.zeros_like(products)))
     penalised = np.flatnonzero(scale)
@@ -137,7 +139,11 @@ def _row_band(span: RowSpan, fitted: Floats, least: float) -> _Band:
         piece -= piece @ fitted.T @ fitted
         upper = np.asarray(np.linalg.qr(np.vstack((upper, piece)), mode="r"))
     _, roots, rotation = np.linalg.svd(upper)
-    return _Band(np.ascontiguousarray(rotation), roots**2, np.zeros(size - 1), height, False)
+    return _Band(np.ascontiguousarray(rotation), roots**2, np.zeros(size - 1), height)
+
+
+def _is_definite(diagonal: Floats, off_diagonal: Floats) -> bool:
+    return not lapack.dpttrf(diagonal, off_diagonal)[2]
 
 
 @kernel

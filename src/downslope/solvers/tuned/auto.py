@@ -36,16 +36,17 @@ def solve_auto(
     polish: bool,
     saver: Saver | None = None,
 ) -> Result:
-    if not suits_row_span(problem):
-        return _by_columns(problem, descent, start, polish, saver)
-    span = RowSpan(problem)
-    if problem.loss.kind == SQUARED:
-        return span.least_squares() or _by_columns(problem, descent, start, polish, saver)
-    near = span.narrowed(start) if start and span.is_clear else None
-    result = span.widened(_by_columns(span.reduced, descent, near, polish))
-    return (
-        result if span.is_clear else _by_columns(problem, descent, start or result, polish, saver)
-    )
+    if suits_row_span(problem):
+        span = RowSpan(problem, polish=polish)
+        if problem.loss.kind != SQUARED:
+            near = span.narrowed(start) if start and span.is_clear else None
+            result = span.widened(_by_columns(span.reduced, descent, near, polish))
+            if span.is_clear:
+                return result
+            start = start or result
+        elif (exact := span.least_squares()) is not None:
+            return exact
+    return _by_columns(problem, descent, start, polish, saver)
 
 
 def _by_columns(

@@ -38,8 +38,8 @@ def suits_interior(problem: Problem, log: Log) -> bool:
         return False
     cells = rows.n_rows * rows.n_columns
     fits = cells <= max(_FEW_CELLS, min(_MOST_CELLS, 4 * rows.work) * rows.is_in_memory)
-    held = np.count_nonzero(problem.penalty.free) if not problem.penalty.positive else 0
-    fits &= max(min(rows.n_rows, rows.n_columns), held) < MOST_PARAMETERS
+    n_free = 0 if problem.penalty.positive else int(problem.penalty.free.sum())
+    fits &= max(min(rows.n_rows, rows.n_columns), n_free) < MOST_PARAMETERS
     # With epsilon near 1, Huber's scale falls to 0 and its loss is the median's.
     has_corner = loss.kind == QUANTILE or loss.shape < 1.05
     is_short = rows.n_rows <= max(
@@ -55,26 +55,10 @@ def by_interior_point(problem: Problem, goal: Goal, log: Log) -> tuple[Problem, 
         return None
     level = problem.loss.shape
     floor = GAP_FLOOR * spread * (min(level, 1 - level) if problem.loss.kind == QUANTILE else 1)
-    columns = np.flatnonzero(~problem.constant_columns)
-    fitted, parameters, least = _Written(problem, columns, spread).solve(log, floor)
-    value, columns = fitted.at(parameters).value, np.flatnonzero(parameters[0, :-1])
-    if (
-        value - least > _DAMAGE * max(value, floor)
-        and not problem.penalty.is_smooth
-        and len(columns)
-    ):
-        # Setting coefficients to 0 has cost something, which the others can make up for.
-        fitted, parameters, _ = _Written(problem, columns, spread).solve(log, floor)
-    finest = problem.finest_scale(spread)
-    if problem.penalty.free.all() and value < _DAMAGE * spread:
-        # Every row is fitted, and least squares does that to the last digit.
-        squared = replace(problem, loss=Loss.squared())
-        parameters = minimise(squared, goal._replace(polish=True), Log(_MOST_EPOCHS)).parameters
-        least = 1e3 * finest  # What rounding leaves of a residual.
-        fitted = _with_scale(problem, finest)
+    fitted, parameters, least = _optimum(problem, log, spread, floor)
     parameters, findings = _shortest(fitted, parameters)
     point = fitted.at(parameters)
-    gap = max(0.0, point.value - least) / max(point.value, floor)
+    gap = max(point.value - least, 0.0) / max(point.value, floor)
     if not gap <= goal.gap:
         return None
     # Where Huber's loss is smooth at the optimum, Newton's method adds the last digits.
@@ -83,6 +67,24 @@ def by_interior_point(problem: Problem, goal: Goal, log: Log) -> tuple[Problem, 
         if run.status is Status.CONVERGED and run.point.value <= point.value * (1 + 1e-12):
             return polished, run
     return fitted, Run(parameters, point, Status.CONVERGED, gap, **findings)
+
+
+def _optimum(
+    problem: Problem, log: Log, spread: float, floor: float
+) -> tuple[Problem, Floats, float]:
+    """The problem with its scale, parameters with exact zeros, and a bound on the least value."""
+    columns = np.flatnonzero(~problem.constant_columns)
+    fitted, parameters, least = _Written(problem, columns, spread).solve(log, floor)
+    value, used = fitted.at(parameters).value, np.flatnonzero(parameters[0, :-1])
+    if value - least > _DAMAGE * max(value, floor) and not problem.penalty.is_smooth and len(used):
+        # Setting coefficients to 0 has cost something, which the others can make up for.
+        fitted, parameters, _ = _Written(problem, used, spread).solve(log, floor)
+    if not (problem.penalty.free.all() and value < _DAMAGE * spread):
+        return fitted, parameters, least
+    # Every row is fitted, and least squares does that as nearly as rounding allows.
+    squared, finest = replace(problem, loss=Loss.squared()), problem.finest_scale(spread)
+    exact = minimise(squared, Goal(_DAMAGE, polish=True), Log(_MOST_EPOCHS))
+    return _with_scale(problem, finest), exact.parameters, 1e3 * finest
 
 
 def _with_scale(problem: Problem, scale: float) -> Problem:
@@ -99,6 +101,8 @@ class _Written:
         means = vectors @ shares * problem.fit_intercept
         vectors -= means[:, None]
         lengths = np.sqrt(np.einsum("ji,ji,i->j", vectors, vectors, shares))
+        if not np.isfinite(lengths.sum()):
+            problem.refuse_overflow()
         vectors /= lengths[:, None]
         penalty = problem.penalty.of_columns(columns)
         is_bounded = (penalty.l1 > 0) | penalty.positive

@@ -20,6 +20,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from downslope.objective.loss import Floats
+from downslope.solvers.curvature.dependence import Mask
 
 # How much of the way to the boundary a step may go.
 _NEARLY = 0.995
@@ -118,10 +119,13 @@ class _Newton:
     def factorise(self) -> bool:
         give = self._give[: len(self._programme.target)]
         is_free = self._diagonal == 0
+        # The scale's own curvature fades away, and the intercept before it has none.
         is_free[len(self._programme.l2) - 1 :] = True
-        through = _by_rows if np.count_nonzero(~is_free) > 1.2 * len(give) else _by_columns
         try:
-            self._solve = through(self._columns, give, self._diagonal, is_free)
+            if np.count_nonzero(~is_free) > 1.2 * len(give):
+                self._solve = _by_rows(self._columns, give, self._diagonal, is_free)
+            else:
+                self._solve = _by_columns(self._columns, give, self._diagonal)
         except np.linalg.LinAlgError:
             return False
         return True
@@ -149,7 +153,7 @@ class _Newton:
 _Solver = Callable[[Floats, Floats], tuple[Floats, Floats]]
 
 
-def _by_columns(columns: Floats, give: Floats, diagonal: Floats, _: object = None) -> _Solver:
+def _by_columns(columns: Floats, give: Floats, diagonal: Floats) -> _Solver:
     scaled = columns / np.sqrt(give)
     inverse = _inverse(scaled @ scaled.T, diagonal)
 
@@ -160,7 +164,7 @@ def _by_columns(columns: Floats, give: Floats, diagonal: Floats, _: object = Non
     return solve
 
 
-def _by_rows(columns: Floats, give: Floats, diagonal: Floats, is_free: Floats) -> _Solver:
+def _by_rows(columns: Floats, give: Floats, diagonal: Floats, is_free: Mask) -> _Solver:
     """For more columns than rows. The few with no curvature of their own are eliminated last."""
     yields = ~is_free / (diagonal + is_free)
     scaled, free = columns * np.sqrt(yields)[:, None], columns[is_free]

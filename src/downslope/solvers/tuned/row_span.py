@@ -30,8 +30,8 @@ from downslope.solvers.tuned.run import Log, Run, where
 FEWEST_COLUMNS = 65
 # With more, a descent on sparse rows ends before K is factorised.
 _FEW_SPARSE_ROWS = 400
-# K squares the data's condition. Above this reciprocal, eight digits are left.
-_CLEAR = 1e-8
+# K squares the data's condition. Above these reciprocals, eight digits are left, or ten.
+_CLEAR, _CLEAR_TO_POLISH = 1e-8, 1e-6
 
 
 def suits_row_span(problem: Problem) -> bool:
@@ -64,9 +64,11 @@ class RowSpan:
         ridge: That penalty.
         scale: Each column's unit, or 0 for an unpenalised one among others, which Z leaves out.
         products: K.
+        clear: The least reciprocal condition at which an answer from K is precise enough.
     """
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, *, polish: bool) -> None:
+        self.clear = _CLEAR_TO_POLISH if polish else _CLEAR
         self._problem, self.source = problem, Columns(problem.rows, problem.shift)
         l2 = problem.penalty.l2
         self.ridge = float(l2.max())
@@ -145,8 +147,9 @@ class RowSpan:
         amounts = solve_triangular(lower, result.coef.T, "T", lower=True, check_finite=False).T
         coef, intercept = self._problem.to_user(self._parameters(amounts, result.intercept))
         history = replace(result.history, coef=None, intercept=None)
-        named = {"constant": named_constants(self._problem, self._constant), "dependent": ()}
-        return replace(result, coef=coef, intercept=intercept, history=history, **named)
+        constant = named_constants(self._problem, self._constant)
+        model = replace(result, coef=coef, intercept=intercept, history=history)
+        return replace(model, constant=constant, dependent=())
 
     def _parameters(self, amounts: Floats, levels: Floats) -> Floats:
         coef, problem = self.source.products(amounts) * self.scale**2, self._problem
@@ -171,7 +174,7 @@ class RowSpan:
         lower, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
         if failed:
             return np.zeros_like(lower), False
-        return lower, bool(norm > 1e-200 and lapack.dpocon(lower, norm, "L")[0] > _CLEAR)
+        return lower, bool(norm > 1e-200 and lapack.dpocon(lower, norm, "L")[0] > self.clear)
 
 
 def beside(matrix: Floats, directions: Floats, height: float) -> Floats:
