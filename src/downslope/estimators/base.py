@@ -3,42 +3,41 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from downslope.errors import CellError, DataError, OptionError
+from downslope.estimators.conventions import Estimator, seed_from
 from downslope.estimators.design import Design, Layout, learn_design, match_design
+from downslope.estimators.devices import gpu_for, on_gpu
 from downslope.estimators.distributed import labelled_rows
-from downslope.estimators.summary import Summary, summarise
-from downslope.estimators.targets import read_numbers, with_weights
+from downslope.estimators.inference import summarise
+from downslope.estimators.summary import Summary
+from downslope.estimators.targets import read_numbers, require_weight, with_weights
 from downslope.estimators.watching import (
     DEFAULT_SHARE,
     check_share,
     hold_out,
     in_block_order,
     in_user_order,
+    warm_start,
 )
 from downslope.objective.loss import Floats, Loss
 from downslope.objective.penalty import Penalty, check_l1_ratio, checked_factors
 from downslope.progress import ProgressBar
 from downslope.rows.block import Block
-from downslope.rows.devices import check_device, gpu_of, on_host, rows_on, rows_where_x_is, using
+from downslope.rows.devices import on_host, rows_where_x_is, using
 from downslope.rows.predict import predict_scores
-from downslope.rows.rows import LARGEST_CELL, Rows
+from downslope.rows.rows import Rows
 from downslope.solvers.dispatch import check_pairing, solve
 from downslope.solvers.options import Descent
 from downslope.solvers.problem import Problem
-from downslope.solvers.result import History, Result, Status
-from downslope.solvers.textbook.distributable import check_for_gpu
+from downslope.solvers.result import Result
 from downslope.solvers.verdict import concerns
 from downslope.solvers.watch import Watch
 
@@ -54,7 +53,7 @@ _FOR_ONE_FIT = ("warm_start", "early_stopping", "validation_fraction", "callback
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class LinearModel(BaseEstimator):  # type: ignore[misc]
+class LinearModel(Estimator):
     """A subclass names its loss and the strength of its penalty.
 
     Parameters:
@@ -144,7 +143,7 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         `X_val` and `y_val` are rows to watch the validation loss on.
         """
         descent = self._descent()
-        with using(gpu := self._gpu_for(X, descent)):
+        with using(gpu := gpu_for(self.device, X, descent)):
             layout, design = learn_design(X, may_use_gpu=True)
             problem, held_out = self._problem(design, y, sample_weight, offset, gpu), None
             if X_val is not None or y_val is not None:
@@ -158,8 +157,8 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
             if descent.solver == "normal":
                 raise OptionError("Solver 'normal' has no epochs to watch. Use solver 'batch'.")
             descent = replace(descent, solver="batch")
-        start = self._start(problem, design) if self.warm_start else None
-        with _naming_cells(layout, design), ProgressBar():
+        start = warm_start(self, problem, design) if self.warm_start else None
+        with design.naming_cells(layout), ProgressBar():
             result = solve(problem, in_block_order(descent, design, problem), start, watch=watch)
         self._keep(result, problem, layout, design)
         return self
@@ -199,7 +198,7 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         """The options, with everything checked that can be without data."""
         options = {name: getattr(self, name) for name in _DESCENT_OPTIONS}
         if self.random_state is None or isinstance(self.random_state, np.random.RandomState):
-            options["random_state"] = int(check_random_state(self.random_state).randint(2**31))
+            options["random_state"] = seed_from(self.random_state)
         descent = Descent(**options)
         check_share(self.validation_fraction)
         if not (self.callback is None or callable(self.callback)):
@@ -215,29 +214,13 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         check_pairing(descent, loss, not (self.positive or strength * l1_ratio))
         return descent
 
-    def _gpu_for(self, X: Any, descent: Descent) -> int | None:
-        """The GPU to fit on, or None for the CPU."""
-        held = gpu_of(X)
-        if self.device is None and held is None:
-            return None
-        is_left_open = held is not None and self.device in (None, "cuda")
-        gpu = check_device(f"cuda:{held}" if is_left_open else self.device)
-        if held is not None and gpu != held:
-            raise OptionError(
-                f"X is on cuda:{held}, but device is {self.device!r}. Move X there, or leave "
-                "device as None."
-            )
-        if gpu is not None:
-            check_for_gpu(descent)
-        return gpu
-
     def _problem(
         self, design: Design, y: Any, sample_weight: Any, offset: Any, gpu: int | None = None
     ) -> Problem:
         rows, loss = self._rows(design, y, sample_weight, offset, trains=True)
         if rows.has_offsets and loss.classifies and loss.n_scores > 1:
             raise OptionError("An offset needs two classes: with more, it would cancel out.")
-        return self._penalised(design, _on(gpu, rows), loss)
+        return self._penalised(design, on_gpu(gpu, rows), loss)
 
     def _rows(
         self, design: Design, y: Any, sample_weight: Any, offset: Any, *, trains: bool
@@ -253,8 +236,7 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
 
     def _penalised(self, design: Design, rows: Rows, loss: Loss) -> Problem:
         factors = design.to_block_order(checked_factors(self.penalty_factor, rows.n_columns))
-        if not rows.total_weight > 0:
-            raise DataError("Every sample_weight is zero, so there are no rows to learn from.")
+        require_weight(rows.total_weight > 0)
         strength, l1_ratio = self._strength(loss, rows.total_weight)
         penalty = Penalty.elastic_net(strength, l1_ratio, factors, positive=self.positive)
         return Problem(rows, loss, penalty, bool(self.fit_intercept))
@@ -271,34 +253,12 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
             raise DataError(str(design.named(CellError(*cell), layout)).replace("X", "X_val", 1))
         if loss.n_scores != own.loss.n_scores:
             raise DataError(f"y_val has {loss.n_scores} columns, but y has {own.loss.n_scores}.")
-        return _on(own.rows.gpu, rows)
-
-    def _start(self, problem: Problem, design: Design) -> Result | None:
-        """The last fit, with its state unless `coef_` has been changed since."""
-        if not hasattr(self, "coef_"):
-            return None
-        coef, intercept = np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_)
-        if coef.shape != (shape := (problem.loss.n_scores, problem.rows.n_columns)):
-            raise DataError(
-                f"warm_start needs data shaped like the last fit's, whose coef_ has shape "
-                f"{coef.shape}, but this calls for {shape}."
-            )
-        coef, last = design.to_block_order(coef), self._result
-        if last and np.array_equal(last.coef, coef) and np.array_equal(last.intercept, intercept):
-            return last
-        loss = self._fitted_loss
-        return Result(coef, intercept, loss, Status.STOPPED, np.nan, History(*np.empty((3, 0))))
-
-    def _keep_layout(self, layout: Layout) -> None:
-        self._layout, self.n_features_in_ = layout, layout.n_features
-        self.__dict__.pop("feature_names_in_", None)
-        if layout.names is not None:
-            self.feature_names_in_ = np.array(layout.names, dtype=object)
+        return on_gpu(own.rows.gpu, rows)
 
     def _keep(self, result: Result, problem: Problem, layout: Layout, design: Design) -> None:
         """Raise if the run diverged; else set the fitted attributes, then warn of any concern."""
         is_plain = result.converged and not (result.constant or result.dependent)
-        found = [] if is_plain else concerns(result, _block_names(layout, design))
+        found = [] if is_plain else concerns(result, design.column_names(layout))
         self._keep_layout(layout)
         self._fitted_loss, self._fitted_rows = result.loss, problem.rows.n_rows
         self._fitted_weight = problem.rows.total_weight
@@ -336,33 +296,9 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
             offsets = read_numbers(offset, "offset", block.n_rows)
             block = replace(block, offsets=on_host(offsets) if block.gpu is None else offsets)
         scores = predict_scores(block, design.to_block_order(coef), self.intercept_, self.n_jobs)
-        if not np.isfinite(scores).all() and (cell := block.first_cell_beyond(LARGEST_CELL)):
-            with _naming_cells(self._layout, design):
-                raise CellError(*cell)
+        if not np.isfinite(scores).all():
+            design.refuse_unusable_cell(self._layout)
         return scores
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
-
-
-def _on(gpu: int | None, rows: Rows) -> Rows:
-    return rows if gpu is None else rows_on(f"cuda:{gpu}", rows)
-
-
-def _block_names(layout: Layout, design: Design) -> list[str]:
-    names = layout.coefficient_names()
-    return names if design.order is None else [names[j] for j in design.order]
-
-
-@contextmanager
-def _naming_cells(layout: Layout, design: Design) -> Iterator[None]:
-    """Have a bad cell's column called what the user calls it."""
-    try:
-        yield
-    except CellError as error:
-        raise design.named(error, layout) from None

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from downslope.errors import CellError, DataError, OptionError
 from downslope.estimators.design import Design, Layout, learn_design, match_design
-from downslope.estimators.targets import read_numbers, read_weights
+from downslope.estimators.targets import with_weights
 from downslope.estimators.watching import in_block_order
 from downslope.objective.loss import Loss
 from downslope.objective.penalty import Penalty, checked_factors
@@ -34,7 +34,8 @@ def learn_batch(model: LinearModel, X: Any, y: Any, sample_weight: Any, offset: 
     descent, is_fitted = _descent(model), hasattr(model, "coef_")
     layout = model._layout if is_fitted else learn_design(X)[0]
     design = match_design(X, layout, type(model).__name__)
-    block, loss = _block(model, design, y, sample_weight, offset)
+    block = with_weights(design.block, sample_weight, offset, may_be_zero=True)
+    block, loss = model._with_more_targets(block, y, trains=True)
     weight = block.n_rows if block.weights is None else float(block.weights.sum())
     if not weight:
         return
@@ -78,19 +79,6 @@ def _descent(model: LinearModel) -> Descent:
 @cache
 def _option_getter(estimator: Any) -> Any:
     return attrgetter(*(field.name for field in fields(estimator)))
-
-
-def _block(
-    model: LinearModel, design: Design, y: Any, sample_weight: Any, offset: Any
-) -> tuple[Block, Loss]:
-    bare, weights, offsets = design.block, None, None
-    if sample_weight is not None:
-        weights = read_weights(sample_weight, bare.n_rows, may_be_zero=True)
-    if offset is not None:
-        offsets = read_numbers(offset, "offset", bare.n_rows)
-    if weights is not None or offsets is not None:
-        bare = Block(bare.numbers, bare.codes, bare.levels, bare.sparse, None, weights, offsets)
-    return model._with_more_targets(bare, y, trains=True)
 
 
 def _begin(

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import wraps
 from typing import Any, TypeVar, cast
@@ -17,6 +18,7 @@ from downslope.estimators import frames
 from downslope.objective.loss import Floats
 from downslope.rows.block import Block
 from downslope.rows.devices import gpu_of, on_host, using
+from downslope.rows.rows import LARGEST_CELL
 from downslope.rows.select import Indices
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -61,6 +63,22 @@ class Design:
         column = int(error.column if self.order is None else self.order[int(error.column)])
         name = column if layout.names is None else layout.coefficient_names()[column]
         return CellError(error.row, name, error.value)
+
+    @contextmanager
+    def naming_cells(self, layout: Layout) -> Iterator[None]:
+        try:
+            yield
+        except CellError as error:
+            raise self.named(error, layout) from None
+
+    def refuse_unusable_cell(self, layout: Layout) -> None:
+        if (cell := self.block.first_cell_beyond(LARGEST_CELL)) is not None:
+            raise self.named(CellError(*cell), layout)
+
+    def column_names(self, layout: Layout) -> list[str]:
+        """The coefficients' names, in the order of the block."""
+        names = layout.coefficient_names()
+        return names if self.order is None else [names[j] for j in self.order]
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from downslope.errors import DataError
-from downslope.estimators.targets import read_labels, with_weights
+from downslope.estimators.targets import read_labels, require_weight, with_weights
 from downslope.objective.loss import Floats, Loss
 from downslope.rows.block import Block
 from downslope.rows.rows import Rows
@@ -57,8 +56,7 @@ def _classes(model: LinearModel, found: list[Any]) -> tuple[list[Floats], list[F
     """
     labels, totals = zip(*found, strict=True)
     weights = np.concatenate(totals).astype(np.float64)
-    if not weights.any():
-        raise DataError("Every sample_weight is zero, so there are no rows to learn from.")
+    require_weight(weights.any())
     summary = Block(np.empty((len(weights), 0)), weights=weights)
     summary, loss = model._with_target(summary, np.concatenate(labels))
     factors = np.asarray(summary.weights) / np.where(weights > 0, weights, 1.0)

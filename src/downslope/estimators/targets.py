@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -40,9 +39,13 @@ def read_weights(weights: Any, n_rows: int, *, may_be_zero: bool = False) -> Flo
         raise DataError(
             f"sample_weight is negative ({float(numbers[row]):g}) in row {row} (counting from 0)."
         )
-    if not (may_be_zero or numbers.any()):
-        raise DataError("Every sample_weight is zero, so there are no rows to learn from.")
+    require_weight(may_be_zero or numbers.any())
     return numbers
+
+
+def require_weight(has_any: object) -> None:
+    if not has_any:
+        raise DataError("Every sample_weight is zero, so there are no rows to learn from.")
 
 
 def with_weights(block: Block, weights: Any, offset: Any, *, may_be_zero: bool = False) -> Block:
@@ -51,7 +54,9 @@ def with_weights(block: Block, weights: Any, offset: Any, *, may_be_zero: bool =
         return block
     offsets = None if offset is None else read_numbers(offset, "offset", block.n_rows)
     weights = read_weights(weights, block.n_rows, may_be_zero=may_be_zero)
-    return replace(block, weights=weights, offsets=offsets)
+    # Several times quicker than `replace`, which a stream of single rows would notice.
+    parts = block.numbers, block.codes, block.levels, block.sparse
+    return Block(*parts, block.target, weights, offsets)
 
 
 def read_labels(y: Any, n_rows: int) -> tuple[NDArray[Any], Floats]:

@@ -1,11 +1,11 @@
-"""What an estimator hands to a textbook solver: validation rows, a callback and a start."""
+"""What an estimator hands to a solver: validation rows, a callback and a start."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,6 +17,10 @@ from downslope.rows.rows import Rows
 from downslope.rows.scored import count_rows
 from downslope.solvers.options import Descent
 from downslope.solvers.problem import Problem
+from downslope.solvers.result import History, Result, Status
+
+if TYPE_CHECKING:
+    from downslope.estimators.base import LinearModel
 
 DEFAULT_SHARE = 0.1
 
@@ -71,3 +75,20 @@ def in_user_order(callback: Any, design: Design) -> Any:
     if callback is None or design.order is None:
         return callback
     return lambda epoch: callback(epoch._replace(coef=design.to_user_order(epoch.coef)))
+
+
+def warm_start(model: LinearModel, problem: Problem, design: Design) -> Result | None:
+    """The last fit, with its state unless `coef_` has been changed since."""
+    if not hasattr(model, "coef_"):
+        return None
+    coef, intercept = np.atleast_2d(model.coef_), np.atleast_1d(model.intercept_)
+    if coef.shape != (shape := (problem.loss.n_scores, problem.rows.n_columns)):
+        raise DataError(
+            f"warm_start needs data shaped like the last fit's, whose coef_ has shape "
+            f"{coef.shape}, but this calls for {shape}."
+        )
+    coef, last = design.to_block_order(coef), model._result
+    if last and np.array_equal(last.coef, coef) and np.array_equal(last.intercept, intercept):
+        return last
+    loss = model._fitted_loss
+    return Result(coef, intercept, loss, Status.STOPPED, np.nan, History(*np.empty((3, 0))))

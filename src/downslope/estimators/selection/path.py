@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import clone
 
 from downslope.errors import OptionError
-from downslope.estimators.base import LinearModel, _naming_cells
+from downslope.estimators.base import LinearModel
 from downslope.estimators.design import learn_design
 from downslope.estimators.selection.search import read_count, read_grid, warn_of_unfinished
 from downslope.objective.loss import Floats
@@ -53,7 +53,7 @@ def regularisation_path(
     descent = model._descent()
     layout, design = learn_design(X)
     problem = model._problem(design, y, sample_weight, offset)
-    with _naming_cells(layout, design):
+    with design.naming_cells(layout):
         given = None if count else np.sort(read_grid(alphas, "alphas"))[::-1]
         grid = strength_grid(problem, count or 0, eps) if given is None else given
         path = solve_path(problem, grid, descent)

@@ -17,7 +17,7 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import _safe_indexing
 
 from downslope.errors import ConvergenceWarning, DataError, OptionError
-from downslope.estimators.base import LinearModel, _naming_cells
+from downslope.estimators.base import LinearModel
 from downslope.estimators.design import Design, Layout, computed, is_dask, learn_design
 from downslope.estimators.targets import read_weights
 from downslope.objective.loss import Floats
@@ -128,7 +128,7 @@ class Searching(LinearModel):
         sample_weight, groups = computed(sample_weight, groups)
         weights = read_weights(sample_weight, problem.rows.n_rows)
         search = Search(self, problem, descent, layout, design, X, y, weights, groups)
-        with _naming_cells(layout, design), ProgressBar():
+        with design.naming_cells(layout), ProgressBar():
             result = self._search(search)
         self._keep(result, problem, layout, design)
         self.__dict__.update(search.found)

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from sklearn.base import OutlierMixin
 
 from downslope.errors import CellError, DataError, OptionError
-from downslope.estimators.base import _naming_cells
 from downslope.estimators.design import Design, Layout, by_partition
 from downslope.estimators.unlabelled.base import Unlabelled
 from downslope.objective.loss import Floats
@@ -53,10 +52,10 @@ class AnomalyDetector(OutlierMixin, Unlabelled):  # type: ignore[misc]
             raise DataError(
                 "A distance from the bulk needs two rows or more, and there is 1 sample."
             )
-        with _naming_cells(layout, design), ProgressBar():
+        with design.naming_cells(layout), ProgressBar():
             yardstick = self._learn(rows, support, layout, design)
             limit = choose_limit(rows, yardstick, share)
-        self._keep_layout(layout, design)
+        self._keep_design(layout, design)
         self._yardstick, self.offset_ = yardstick, -limit
         for name in ("location_", "covariance_", "precision_"):
             self.__dict__.pop(name, None)

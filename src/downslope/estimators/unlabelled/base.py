@@ -5,20 +5,18 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from downslope.errors import CellError, DataError
+from downslope.estimators.conventions import Estimator
 from downslope.estimators.design import Design, Layout, learn_design, match_design
-from downslope.estimators.targets import with_weights
+from downslope.estimators.targets import require_weight, with_weights
 from downslope.objective.loss import Floats
 from downslope.rows.block import Block
-from downslope.rows.rows import LARGEST_CELL, Rows
+from downslope.rows.rows import Rows
 from downslope.rows.select import copy_rows
 
 
-class Unlabelled(BaseEstimator):  # type: ignore[misc]
+class Unlabelled(Estimator):
     """Results are worked out in the order of a block's columns, and shown in the user's."""
 
     n_jobs: int | None
@@ -26,25 +24,20 @@ class Unlabelled(BaseEstimator):  # type: ignore[misc]
     def _read(self, X: Any, sample_weight: Any = None) -> tuple[Layout, Design, Rows]:
         layout, design = learn_design(X)
         if not design.is_partitioned:
-            return (
-                layout,
-                design,
-                Rows([with_weights(design.block, sample_weight, None)], self.n_jobs),
-            )
+            block = with_weights(design.block, sample_weight, None)
+            return layout, design, Rows([block], self.n_jobs)
 
         def prepare(block: Block, sample_weight: Any) -> tuple[Block, None]:
             return with_weights(block, sample_weight, None, may_be_zero=True), None
 
         blocks, _ = design.shelve(prepare, sample_weight=sample_weight)  # type: ignore[attr-defined]
-        if not (rows := Rows.of(blocks, self.n_jobs)).total_weight > 0:
-            raise DataError("Every sample_weight is zero, so there are no rows to learn from.")
+        rows = Rows.of(blocks, self.n_jobs)
+        require_weight(rows.total_weight > 0)
         return layout, design, rows
 
-    def _keep_layout(self, layout: Layout, design: Design) -> None:
-        self._layout, self.n_features_in_, self._like = layout, layout.n_features, None
-        self.__dict__.pop("feature_names_in_", None)
-        if layout.names is not None:
-            self.feature_names_in_ = np.array(layout.names, dtype=object)
+    def _keep_design(self, layout: Layout, design: Design) -> None:
+        self._keep_layout(layout)
+        self._like = None
         if design.order is not None and not layout.levels:
             # Columns far from 0 were lifted out of a sparse matrix, and must be again.
             self._like = Design(copy_rows(design.block, np.empty(0, np.intp)), design.order)
@@ -56,18 +49,9 @@ class Unlabelled(BaseEstimator):  # type: ignore[misc]
 
     def _checked(self, found: Floats, design: Design) -> Floats:
         """A cell that is no number shows in its row's result, so only then is it looked for."""
-        if not np.isfinite(found).all() and (cell := design.block.first_cell_beyond(LARGEST_CELL)):
-            raise design.named(CellError(*cell), self._layout)
+        if not np.isfinite(found).all():
+            design.refuse_unusable_cell(self._layout)
         return found
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_layout")
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
-
-
-def seed_from(random_state: Any) -> int:
-    return int(check_random_state(random_state).randint(2**31))

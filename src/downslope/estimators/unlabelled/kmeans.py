@@ -10,10 +10,10 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 
 from downslope.errors import DataError, OptionError
-from downslope.estimators.base import _naming_cells
+from downslope.estimators.conventions import seed_from
 from downslope.estimators.design import Design, by_partition, computed
 from downslope.estimators.targets import read_weights
-from downslope.estimators.unlabelled.base import Unlabelled, seed_from
+from downslope.estimators.unlabelled.base import Unlabelled
 from downslope.objective.loss import Floats
 from downslope.progress import ProgressBar
 from downslope.rows.nearest import Centres, Labels, distances, nearest
@@ -54,10 +54,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Un
         search = self._search()
         layout, design, rows = self._read(X, sample_weight)
         start = self._start(design, rows)
-        with _naming_cells(layout, design), ProgressBar():
+        with design.naming_cells(layout), ProgressBar():
             count, is_here = self._count(rows, search.seed), not design.is_partitioned
             found = find_clusters(rows, count, search, start=start, labelled=is_here)
-        self._keep_layout(layout, design)
+        self._keep_design(layout, design)
         self.cluster_centers_ = design.to_user_order(found.centres)
         self.inertia_ = float(found.losses.sum() * rows.total_weight)
         self.history_, self.n_iter_ = found.history, len(found.history)

@@ -12,9 +12,9 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
 from downslope.errors import ConvergenceWarning, DataError, OptionError
-from downslope.estimators.base import _naming_cells
+from downslope.estimators.conventions import seed_from
 from downslope.estimators.design import by_partition
-from downslope.estimators.unlabelled.base import Unlabelled, seed_from
+from downslope.estimators.unlabelled.base import Unlabelled
 from downslope.objective.loss import Floats
 from downslope.progress import ProgressBar
 from downslope.rows.axes import coordinates
@@ -65,9 +65,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Unlabelled):  # typ
                 f"n_features={rows.n_columns}."
             )
         how = {"iterative": _IS_ITERATIVE[self.svd_solver], "seed": seed_from(self.random_state)}
-        with _naming_cells(layout, design), ProgressBar():
+        with design.naming_cells(layout), ProgressBar():
             found = principal_components(rows, wanted or most, **how)  # type: ignore[arg-type]
-        self._keep_layout(layout, design)
+        self._keep_design(layout, design)
         self.components_ = design.to_user_order(found.directions)
         self.mean_ = design.to_user_order(found.means)
         self.n_components_, self.n_samples_ = len(found.variances), n_rows
