@@ -16,14 +16,19 @@ for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
 def main():
     from benchmarks.race import HEADER, RACES, Unavailable, timed
 
+    homes = {}
     for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
         if not module.name.startswith("_"):
             import_module(f"benchmarks.{module.name}")
+            homes = dict.fromkeys(RACES, f"{module.name}.py") | homes
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("words", nargs="*", help="parts of race names; all races by default")
+    parser.add_argument(
+        "words", nargs="*", help="parts of race names, or files such as descent.py; all by default"
+    )
     parser.add_argument("--list", action="store_true", help="name the races and run none")
     arguments = parser.parse_args()
-    chosen = [name for name in RACES if any(w in name for w in arguments.words or [""])]
+    words = arguments.words or [""]
+    chosen = [name for name in RACES if homes[name] in words or any(w in name for w in words)]
     if arguments.list or not chosen:
         print("\n".join(chosen or RACES))
         return

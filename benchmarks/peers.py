@@ -84,7 +84,8 @@ def logistic(X, y, C, l1_ratio=0):
 
     peers = [of("scikit-learn", solver) for solver in solvers]
     if not l1_ratio:
-        peers += [of("intelex", solver) for solver in ("lbfgs", "newton-cg")]
+        peers.insert(int(is_binary and is_narrow), of("intelex", "newton-cg"))
+        peers.append(of("intelex", "lbfgs"))
     alpha = 1 / (C * len(y))
     if is_binary and is_narrow:
         peers.insert(1, glum(X, y, "binomial", alpha, l1_ratio))

@@ -17,7 +17,7 @@ OUR_GAP, PEER_GAP = 1e-7, 1e-6
 TOLERANCES = tuple(10.0**-k for k in range(1, 13))
 # A peer's fit is stopped once it cannot beat an earlier peer, or has taken both this many seconds
 # and this many times as long as ours.
-PATIENCE, HOPELESS = 3.0, 6
+PATIENCE, HOPELESS = 3.0, 4
 HEADER = (
     "| Problem | Downslope | Fastest peer | Ratio | Note |\n"  #
     "|---|---|---|---|---|"
@@ -116,7 +116,7 @@ def to_optimum(ours, peers, objective, note=""):
             print(f"  {peer.name}: not installed ({error.name})", file=sys.stderr)
             continue
         # The allowance is for a first call, which is cold.
-        limit = min(patience, 1.2 * fastest[0] + 0.2)
+        limit = min(patience, 1.1 * fastest[0] + 0.2)
         attempts = list(in_child(_attempts, peer, objective, our_value, limit, fastest[0]))
         if any(gap < -OUR_GAP for _, gap, _ in attempts):
             raise AssertionError(f"{peer.name} found a lower objective than Downslope")
@@ -135,7 +135,7 @@ def _attempts(peer, objective, least, limit, to_beat):
         gap = objective(model) / least - 1
         yield seconds, gap, tolerance
         # A short time may be mostly noise, and a first one mostly warming up.
-        has_lost = count > 0 and seconds > 1.2 * to_beat + 0.05
+        has_lost = count > 0 and seconds > 1.1 * to_beat + 0.05
         if gap <= PEER_GAP and not has_lost:
             yield best_again(partial(peer.fit, tolerance), seconds), gap, tolerance
         if gap <= PEER_GAP or has_lost or _ran_out(model):
