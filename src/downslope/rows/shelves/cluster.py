@@ -105,7 +105,7 @@ class Cluster(Site):
             groups = [futures[i : i + _FAN_IN] for i in range(0, len(futures), _FAN_IN)]
             futures = self._map(_VISIT, _merged, [(recipe, group) for group in groups])
         with _naming_losses():
-            found = self.client.gather(futures)
+            found: list[Any] = self.client.gather(futures)
         for shard in shards:
             plan.put_back(shard)
         return iter(found)
