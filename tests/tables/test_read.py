@@ -108,6 +108,12 @@ def test_empty_rows_keep_predictions_in_line(read, width):
     assert "Skipped 1 empty row" in table.notes[0]
 
 
+def test_an_absent_column_is_named_before_the_rest_is_read(read, small_chunks):
+    expected = read("x,z\n1,2\n").columns.values()
+    with pytest.raises(DataError, match="has no column 'z'"):
+        read("x,y\n" + "1,2\n" * 9000 + "1,2,3,4\n", expected)
+
+
 def test_files_with_no_header_are_matched_by_place(read):
     _, *features, _ = read("1,2,3,4\n5,6,7,9\n").columns.values()
     for text in ("?,20,30,40\n", "20,30\n", "column3,column2\n30,20\n"):

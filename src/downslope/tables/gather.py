@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Generator
+from collections.abc import Collection, Generator
 from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,7 +18,15 @@ from downslope.tables.labels import Labels
 from downslope.tables.meaning.drafts import Survey
 from downslope.tables.meaning.pieces import Piece, interpret, kinds_of
 from downslope.tables.meaning.text import without_values
-from downslope.tables.names import is_unnamed, listed, match_names, name_key, place_of, unnamed
+from downslope.tables.names import (
+    is_unnamed,
+    listed,
+    match_names,
+    name_key,
+    no_such_column,
+    place_of,
+    unnamed,
+)
 from downslope.tables.options import ReadOptions
 from downslope.tables.sources import Shard
 from downslope.tables.table import Column, Kind
@@ -49,11 +57,13 @@ class Gatherer:
 
     Attributes:
         known: The columns that a model has learned, by name.
+        expected: The names of those that must be there.
         names: The columns of the first shard, whose spelling the others take.
     """
 
     options: ReadOptions
     known: dict[str, Column]
+    expected: tuple[str, ...]
     names: tuple[str, ...] = ()
     _began: float = field(default_factory=time.monotonic)
     _n_rows_read: int = 0  # only to show progress
@@ -69,11 +79,16 @@ class Gatherer:
         request = self._request(shard.name)
         found = Gathered(shard.name, request.notes)
         names: dict[str, str] = {}
-        n_rows = 0
+        n_rows, has_header = 0, False
         with closing(shard.read(request)) as parts:
-            for part in filter(lambda part: part.n_rows, parts):
+            for part in parts:
+                if not part.n_rows:
+                    has_header |= bool(part.columns)
+                    continue
                 if not part.columns.keys() <= names.keys():
                     names = self._matched(list(part.columns), shard.name) | names
+                    if has_header:  # no column can come later, so there is no need to read on
+                        self.check_expected(dict.fromkeys(names.values()), shard.name)
                 pieces = Drawers()
                 for given, cells in part.columns.items():
                     name = names[given]
@@ -89,6 +104,11 @@ class Gatherer:
                 self._report(part.n_rows, shard.span, request.progress.share)
                 yield pieces
         return found
+
+    def check_expected(self, names: Collection[str], source: str) -> None:
+        for name in self.expected:
+            if name not in names:
+                raise no_such_column(name, names, source)
 
     def missing(self, name: str) -> tuple[str, ...]:
         """The values that the model or the user calls missing in this column."""

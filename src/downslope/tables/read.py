@@ -22,7 +22,6 @@ from downslope.tables.names import (
     find_name,
     is_unnamed,
     listed,
-    no_such_column,
     place_of,
     split_names,
 )
@@ -51,16 +50,14 @@ def read_table(
     """
     place, expected = place or Place(), list(expected)
     known = {column.name: column for column in (*optional, *expected)}
-    gatherer = Gatherer(options or ReadOptions(), known)
+    gatherer = Gatherer(options or ReadOptions(), known, tuple(c.name for c in expected))
     label, shards = shards_of(source, place)
     if len(shards) > 1:
         gatherer.names = place.run(gatherer.first_names, shards[0])
     with ProgressBar():
         pieces, gathered = place.fill(gatherer.pieces, shards)
     table = _settled_table(label, pieces, gathered, gatherer)
-    for column in expected:
-        if column.name not in table.columns:
-            raise no_such_column(column.name, table.columns, label)
+    gatherer.check_expected(table.columns, label)
     for name in known.keys() & table.columns.keys():
         table.find(name)
     if not known:
