@@ -86,3 +86,15 @@ def test_coordinate_descent_comes_near_the_optimum_and_the_fit_reaches_it(loss, 
         assert start_by_coordinates(problem, Log(100), first).value < least * 1.001
     result = solve(problem, Descent())
     assert objective.value(result.coef, result.intercept) < least * (1 + 1e-9)
+
+
+@pytest.mark.parametrize("loss", ["squared", "quantile"])
+def test_columns_are_written_out_from_any_place(loss, place):
+    _, here = wide(loss, (30, 400), l1=0.1)
+
+    def produce(block):
+        yield block
+
+    shelf, _ = place.fill(produce, here.rows.blocks)
+    there, strengths = Problem(Rows.of(shelf), here.loss, here.penalty), np.array([2.0, 1.0])
+    assert_allclose(solve_path(there, strengths).coef, solve_path(here, strengths).coef, atol=1e-8)
