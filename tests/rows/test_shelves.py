@@ -63,6 +63,16 @@ def test_runs_cover_every_item_once(place):
     assert shelf.reduced(firsts, lambda a, b: a + b) == list(range(9))
 
 
+def test_the_client_hears_of_each_source_that_a_worker_finishes(client):
+    def produce(source):
+        yield source
+        return source
+
+    heard = []
+    Place(client=client).fill(produce, range(5), heard.append)
+    assert sorted(heard) == list(range(5))
+
+
 def test_many_sources_are_merged_in_order(place):
     shelf, _ = counting(place, [1] * 35)
     found = shelf.reduced(lambda run: [item[0] for item in run], lambda a, b: a + b)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import time
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from downslope.errors import DataError
-from downslope.progress import ProgressBar
+from downslope.progress import ProgressBar, report_reading
 from downslope.rows.shelves import Drawers, Place, Shelf
 from downslope.tables.gather import Gathered, Gatherer
 from downslope.tables.limits import MAX_LEVELS
@@ -55,7 +56,7 @@ def read_table(
     if len(shards) > 1:
         gatherer.names = place.run(gatherer.first_names, shards[0])
     with ProgressBar():
-        pieces, gathered = place.fill(gatherer.pieces, shards)
+        pieces, gathered = place.fill(gatherer.pieces, shards, _shard_counter(len(shards)))
     table = _settled_table(label, pieces, gathered, gatherer)
     gatherer.check_expected(table.columns, label)
     for name in known.keys() & table.columns.keys():
@@ -63,6 +64,16 @@ def read_table(
     if not known:
         _refuse_totals(table)
     return table
+
+
+def _shard_counter(n_shards: int) -> Callable[[Gathered], None]:
+    began, sizes = time.monotonic(), []
+
+    def count(found: Gathered) -> None:
+        sizes.append(sum(found.sizes))
+        report_reading(sum(sizes), len(sizes) / n_shards, time.monotonic() - began)
+
+    return count
 
 
 def _settled_table(

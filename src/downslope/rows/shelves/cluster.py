@@ -19,7 +19,7 @@ from typing import Any, ClassVar
 from uuid import uuid4
 
 import cloudpickle
-from distributed import Client, KilledWorker, get_worker, wait
+from distributed import Client, KilledWorker, as_completed, get_worker, wait
 
 from downslope import __version__
 from downslope.errors import OptionError
@@ -119,12 +119,18 @@ class Cluster(Site):
             plan.put_back(shard)
         return _Shards(futures, _tops(plan))
 
-    def fill(self, produce: Callable[..., Any], sources: Iterable[Any]) -> tuple[Plan, list[Any]]:
+    def fill(
+        self, produce: Callable[..., Any], sources: Iterable[Any], on_remote_end: Any
+    ) -> tuple[Plan, list[Any]]:
         self._check_workers()
         recipe = cloudpickle.dumps((produce, self.memory))
         futures = self._map(_READ, _fill, [(recipe, source) for source in self._inputs(sources)])
+        described = self._map(_VISIT, _describe, [(future,) for future in futures])
         with _naming_losses():
-            found = self.client.gather(self._map(_VISIT, _describe, [(f,) for f in futures]))
+            if on_remote_end is not None:
+                for future in as_completed(described, loop=self.client.loop):
+                    on_remote_end(future.result()[1])
+            found = self.client.gather(described)
         tops = list(accumulate((count for count, _ in found), initial=0))
         shards = _Shards(dict(enumerate(futures)), tops)
         return Plan(range(tops[-1]), (shards,)), [facts for _, facts in found]

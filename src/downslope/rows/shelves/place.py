@@ -29,13 +29,17 @@ class Place:
         return self._site.is_remote
 
     def fill(
-        self, produce: Callable[[Any], Generator[Item, None, Facts]], sources: Iterable[Any]
+        self,
+        produce: Callable[[Any], Generator[Item, None, Facts]],
+        sources: Iterable[Any],
+        on_remote_end: Callable[[Facts], None] | None = None,
     ) -> tuple[Shelf[Item], list[Facts]]:
         """A shelf of all that `produce(source)` yields, and what it returns for each source.
 
-        A source may be a delayed Dask object. `produce` then gets its value.
+        A source may be a delayed Dask object. `produce` then gets its value. A worker cannot
+        show progress, so `on_remote_end` is told of each source that one finishes.
         """
-        plan, facts = self._site.fill(produce, sources)
+        plan, facts = self._site.fill(produce, sources, on_remote_end)
         return Shelf(self._site, plan), facts
 
     def run(self, function: Callable[..., Facts], *arguments: Any) -> Facts:

@@ -129,7 +129,9 @@ class Site:
             pass
         return stock
 
-    def fill(self, produce: Callable[..., Any], sources: Iterable[Any]) -> tuple[Plan, list[Any]]:
+    def fill(
+        self, produce: Callable[..., Any], sources: Iterable[Any], on_remote_end: Any
+    ) -> tuple[Plan, list[Any]]:
         stock = Stock(self.memory)
         facts = [stock.extend(produce(_value(source))) for source in sources]
         return Plan(range(len(stock)), (stock,)), facts
