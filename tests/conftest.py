@@ -11,6 +11,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_configure():
+    # For the processes that the tests run in, which share the cores. NumPy and SciPy each bring a
+    # BLAS whose idle threads spin, and that made the reference solvers five times slower.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of public data sets, which are not ours to ship."""

@@ -9,7 +9,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import downslope as ds
 
@@ -58,11 +58,11 @@ def fit_all(X, y):
 def test_fits_from_several_threads_agree_and_restore_blas():
     X, y = problem(40_000)
     alone = fit_all(X, y)
-    limits = [library["num_threads"] for library in threadpool_info()]
-    with ThreadPoolExecutor(4) as pool:
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(4) as pool:
+        limits = [library["num_threads"] for library in threadpool_info()]
         for together in pool.map(lambda _: fit_all(X, y), range(4)):
             np.testing.assert_equal(together, alone)
-    assert [library["num_threads"] for library in threadpool_info()] == limits
+        assert [library["num_threads"] for library in threadpool_info()] == limits
 
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
