@@ -11,7 +11,7 @@ from downslope.objective.loss import Floats, Loss
 from downslope.solvers.normal import solve_normal
 from downslope.solvers.options import Descent
 from downslope.solvers.problem import Problem
-from downslope.solvers.result import Result
+from downslope.solvers.result import Result, Status
 from downslope.solvers.tuned.few_rows import by_interior_point, suits_interior
 from downslope.solvers.tuned.huber import minimise_huber
 from downslope.solvers.tuned.ladder import Ladder
@@ -19,10 +19,11 @@ from downslope.solvers.tuned.minimise import minimise
 from downslope.solvers.tuned.quantile import minimise_quantile
 from downslope.solvers.tuned.restarts import has_other_valleys, lowest_valley
 from downslope.solvers.tuned.row_span import RowSpan, suits_row_span
-from downslope.solvers.tuned.run import Goal, Log
+from downslope.solvers.tuned.run import Goal, Log, Run
 from downslope.solvers.watch import Saver
 
 _MOST_EPOCHS = 10_000
+_USUAL_HUBER_EPOCHS = 150
 _PROMISED_GAP = 1e-7
 # Robust losses draw targets in to this many times the bulk's spread from its middle.
 _FAR = 1e4
@@ -111,7 +112,7 @@ def _descend(
         problem, run = found
     elif loss.kind == HUBER:
         problem = replace(problem, loss=loss._replace(scale=(start or problem).loss.scale or 1.0))
-        problem, run = minimise_huber(problem, goal, log, parameters)
+        problem, run = _huber(problem, goal, log, parameters)
     elif loss.kind == QUANTILE:
         run = minimise_quantile(problem, goal, log, parameters)
     else:
@@ -119,6 +120,19 @@ def _descend(
         if start is None and has_other_valleys(loss):
             run = lowest_valley(problem, goal, log, run)
     return run.result(problem, log)
+
+
+def _huber(problem: Problem, goal: Goal, log: Log, start: Floats | None) -> tuple[Problem, Run]:
+    """Uneven weights or exact targets can shrink the scale to 0 too, which shows only in trying."""
+    if suits_interior(problem, log, is_slow=True) and not suits_interior(problem, log):
+        # It shares the epochs.
+        trial = replace(log, most_epochs=_USUAL_HUBER_EPOCHS)
+        found = minimise_huber(problem, goal, trial, start)
+        if found[1].status is Status.CONVERGED:
+            return found
+        if (rescued := by_interior_point(problem, goal, log)) is not None:
+            return rescued
+    return minimise_huber(problem, goal, log, start)
 
 
 def _warm_start(problem: Problem, start: Result) -> Floats | None:

@@ -32,7 +32,7 @@ _DEEP_GAP, _DAMAGE = 1e-12, 1e-10
 _CLEAR_SCALE = 1e-3
 
 
-def suits_interior(problem: Problem, log: Log) -> bool:
+def suits_interior(problem: Problem, log: Log, *, is_slow: bool = False) -> bool:
     rows, loss = problem.rows, problem.loss
     if loss.kind not in (HUBER, QUANTILE) or rows.gpu is not None:
         return False
@@ -41,11 +41,11 @@ def suits_interior(problem: Problem, log: Log) -> bool:
     n_free = 0 if problem.penalty.positive else int(problem.penalty.free.sum())
     fits &= max(min(rows.n_rows, rows.n_columns), n_free) < MOST_PARAMETERS
     # With epsilon near 1, Huber's scale falls to 0 and its loss is the median's.
-    has_corner = loss.kind == QUANTILE or loss.shape < 1.05
+    has_corner = loss.kind == QUANTILE or loss.shape < 1.05 or is_slow
     is_short = rows.n_rows <= max(
         _ROWS_PER_COLUMN[loss.kind] * rows.n_columns, _FEW_ROWS * has_corner
     )
-    return fits and is_short and log.most_epochs >= 3 * _MOST_EPOCHS
+    return fits and is_short and log.most_epochs >= 4 * _MOST_EPOCHS
 
 
 def by_interior_point(problem: Problem, goal: Goal, log: Log) -> tuple[Problem, Run] | None:
