@@ -46,10 +46,18 @@ def test_it_is_silent_when_piped_or_quick(monkeypatch):
     assert not shown(monkeypatch, Terminal(), 1e9, solver="sgd")
 
 
-@pytest.mark.parametrize("solver", SOLVERS)
-def test_an_interrupt_ends_a_compiled_run(solver):
+@pytest.fixture
+def interruptible():
+    """A shell starts background jobs with Ctrl-C ignored."""
     if threading.current_thread() is not threading.main_thread():
         pytest.skip("signals reach only the main thread")
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_an_interrupt_ends_a_compiled_run(solver, interruptible):
     X, y = line(5000)
     model = ds.LinearRegression(solver=solver, tol=None, max_iter=1).fit(X, y)
     before = model.coef_
