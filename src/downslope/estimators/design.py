@@ -97,11 +97,17 @@ class Layout:
     levels: dict[int, tuple[str, ...]] = field(default_factory=dict)
     labels: tuple[Any, ...] = ()
 
+    def feature_names(self) -> list[str]:
+        return list(self.names or (f"x{j}" for j in range(self.n_features)))
+
+    def widths(self) -> list[int]:
+        """How many coefficients each column of X has."""
+        return [len(self.levels[j]) if j in self.levels else 1 for j in range(self.n_features)]
+
     def coefficient_names(self) -> list[str]:
-        names = self.names or [f"x{j}" for j in range(self.n_features)]
         return [
             name if level is None else f"{name}={level}"
-            for j, name in enumerate(names)
+            for j, name in enumerate(self.feature_names())
             for level in self.levels.get(j, (None,))
         ]
 
@@ -237,8 +243,7 @@ def _as_matrix(X: Any) -> Any:
 def _numbers_first(layout: Layout) -> Indices | None:
     if not layout.levels:
         return None
-    widths = [len(layout.levels.get(j, " ")) for j in range(layout.n_features)]
-    is_level = np.repeat([j in layout.levels for j in range(layout.n_features)], widths)
+    is_level = np.repeat([j in layout.levels for j in range(layout.n_features)], layout.widths())
     return np.argsort(is_level, kind="stable")
 
 

@@ -29,7 +29,7 @@ def fitted_line(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = N
     if isinstance(model, Model):
         columns = [column.name for column in model.predictor.encoder.columns]
     else:
-        columns = _columns(fitted(model))
+        columns = fitted(model)._layout.feature_names()
         require_data(X, y)
     if len(columns) != 1:
         raise OptionError(
@@ -140,11 +140,6 @@ def _estimates(
     return names, coef, bounds, spreads
 
 
-def _columns(estimator: Any) -> list[str]:
-    layout = estimator._layout
-    return list(layout.names or (f"x{j}" for j in range(layout.n_features)))
-
-
 def _design(estimator: Any, X: Any) -> Any:
     from downslope.estimators.design import match_design
 
@@ -156,7 +151,7 @@ def _effect(model: Any, column: str | int, X: Any, y: Any, tail: float) -> Effec
         if X is not None or y is not None:
             raise OptionError("A model from ds.train draws this from its own rows: give no data.")
         return Effects(model.predictor, run_of(model).examples).of(str(column), tail)
-    columns = _columns(fitted(model))
+    columns = fitted(model)._layout.feature_names()
     require_data(X)
     if not isinstance(column, str) and not 0 <= column < len(columns):
         raise OptionError(f"There is no column {column}: X has {len(columns):,}, counted from 0.")
@@ -169,7 +164,7 @@ def _linear_effect(model: Any, name: str, place: int, X: Any, y: Any, tail: floa
     """An estimator's column adds its own term to the score, whatever the others hold."""
     design, scores, loss = _design(model, X), model._scores(X), model._fitted_loss
     coef, levels = np.atleast_2d(model.coef_), model._layout.levels.get(place, ())
-    first = sum(len(model._layout.levels.get(j, " ")) for j in range(place))
+    first = sum(model._layout.widths()[:place])
     own = slice(first, first + max(1, len(levels)))
     picker = np.zeros((1, coef.shape[1]))
     picker[0, own] = 1 + np.arange(own.stop - first)

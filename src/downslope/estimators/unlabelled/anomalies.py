@@ -78,7 +78,7 @@ class AnomalyDetector(OutlierMixin, Unlabelled):  # type: ignore[misc]
             raise OptionError(f"target is a column of X, by name or position, not {self.target!r}.")
         if (cell := rows.first_unusable_cell()) is not None:
             raise CellError(*cell)
-        first = sum(len(layout.levels.get(j, " ")) for j in range(position))
+        first = sum(layout.widths()[:position])
         column = design.to_user_order(np.arange(rows.n_columns, dtype=np.float64))[first]
         return find_expectation(rows, int(column), support)
 
@@ -101,9 +101,11 @@ class AnomalyDetector(OutlierMixin, Unlabelled):  # type: ignore[misc]
         design = self._matched(X)
         self._checked(self._yardstick.squares(design.block, self.n_jobs), design)
         layout, every = self._layout, np.arange(design.block.n_rows)
-        names = layout.names or [f"x{j}" for j in range(layout.n_features)]
-        owners = [j for j in range(layout.n_features) for _ in layout.levels.get(j, " ")]
-        owners = design.to_block_order(np.array(owners)).tolist()
+        names, of_each = (
+            layout.feature_names(),
+            np.arange(layout.n_features).repeat(layout.widths()),
+        )
+        owners = design.to_block_order(of_each).tolist()
 
         def usual(j: int, value: float) -> float | str:
             return layout.levels[j][int(value)] if j in layout.levels else value
