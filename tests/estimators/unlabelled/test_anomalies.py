@@ -110,3 +110,24 @@ def test_a_category_as_the_target():
 def test_refuses_bad_options(options):
     with pytest.raises(ds.OptionError, match=next(iter(options))):
         ds.AnomalyDetector(**options).fit(houses())
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_target_that_is_mostly_zero_has_only_its_wild_row_far_out(seed):
+    rng = np.random.default_rng(seed)
+    table = {"x": rng.normal(size=2000), "c": rng.choice(list("abc"), 2000)}
+    table["y"] = np.append(40, rng.poisson(0.3, 1999))
+    first, second = ds.anomalies(table, target="y").ranked[:2]
+    assert first.row == 1
+    assert first.distance > 5 * second.distance
+
+
+@pytest.mark.parametrize("own", [{"c": "typo"}, {"flag": 1.0}, {"x": np.nan}], ids=str)
+def test_a_row_cannot_hide_behind_a_column_of_its_own(own):
+    rng = np.random.default_rng(0)
+    table = {"x": rng.normal(size=500), "c": rng.choice(["aaaa", "b"], 500), "flag": np.zeros(500)}
+    table["y"] = table["x"] + rng.normal(size=500)
+    for name, value in (own | {"y": 1000.0}).items():
+        table[name][0] = value
+    oddest = ds.anomalies(table, target="y").ranked[0]
+    assert (oddest.row, oddest.distance) == (1, pytest.approx(1000, rel=0.2))

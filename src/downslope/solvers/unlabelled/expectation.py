@@ -26,7 +26,7 @@ from downslope.solvers.problem import Problem
 from downslope.solvers.unlabelled.bulk import MOST_MEASURES, Reasons, find_bulk
 from downslope.solvers.unlabelled.cutoff import choose_limit
 from downslope.solvers.unlabelled.samples import require_finite, stand_in, weights_of, working_on
-from downslope.solvers.unlabelled.scatter import robust_units
+from downslope.solvers.unlabelled.scatter import quantile, robust_units
 
 MOST_CLASSES = 100
 _SAMPLED = 20_000
@@ -129,6 +129,7 @@ def find_expectation(rows: Rows, column: int, support: float) -> Expectation:
     if n_classes or values:
         coef, intercept = _fit(known, Loss.logistic(max(2, n_classes)), strength=1.0)
         return Expectation(column, values, coef, intercept, 0.0)
+    known = _without_loners(known)
     coef, intercept = _fit(known, Loss.huber(), strength=0.0)
     reach = _WILD * _spread(known, coef, intercept)
 
@@ -177,14 +178,44 @@ def _fit(rows: Rows, loss: Loss, strength: float) -> tuple[Floats, Floats]:
     return result.coef, result.intercept
 
 
+def _without_loners(rows: Rows) -> Rows:
+    """A row that has a column or a level to itself would be fitted exactly, however wild it is."""
+    usual = rows.centre[: rows.n_numbers]
+
+    def flags(block: Block) -> Block:
+        """1 wherever a cell is off its column's usual value."""
+        numbers = None if block.numbers is None else (block.numbers != usual).astype(np.float32)
+        sparse = None if block.sparse is None else (block.sparse != 0).astype(np.float64)
+        weights = (np.asarray(block.weights) > 0).astype(np.float64)
+        return Block(numbers, block.codes, block.levels, sparse, weights=weights)
+
+    def count(block: Block) -> Floats:
+        own = Rows([flags(block)], 1)
+        return own.moments()[0] * own.total_weight if own.total_weight else np.zeros(own.n_columns)
+
+    is_private = np.rint(sum(rows.by_block(count))) == 1
+    if not 0 < is_private.sum() < rows.n_rows / 4:
+        return rows
+
+    def without(block: Block) -> Block:
+        is_alone = predict_scores(flags(block), 1.0 * is_private[None], np.zeros(1))[:, 0] > 0
+        return replace(block, weights=np.asarray(block.weights) * ~is_alone)
+
+    return rows.derived(without)
+
+
 def _spread(rows: Rows, coef: Floats, intercept: Floats) -> float:
     sample = stand_in(rows, _SAMPLED)
     target = np.concatenate([np.asarray(block.target) for block in sample.blocks])
     scores = np.concatenate([predict_scores(block, coef, intercept) for block in sample.blocks])
     weights = weights_of(sample)
     misses = (target[:, None] - scores)[weights > 0]
-    spread = robust_units(misses, weights[weights > 0], np.zeros(1)).spreads[0]
+    weights, own = weights[weights > 0], target[weights > 0]
+    # The rows of a target that is mostly one value all miss alike, but for rounding.
+    is_usual = own == quantile(own, weights, 0.5)
+    if weights[is_usual].sum() > 0.5 * weights.sum():
+        misses[is_usual] = quantile(misses[is_usual, 0], weights[is_usual], 0.5)
+    units = robust_units(misses, weights, np.zeros(1))
+    spread = max(units.spreads[0], abs(units.medians[0]))
     # An exact fit leaves only rounding, which is no anomaly.
-    return float(
-        max(spread, 1e-9 * np.median(np.abs(target[weights > 0])), 1e-9 * np.std(scores), 1e-150)
-    )
+    return float(max(spread, 1e-9 * np.median(np.abs(own)), 1e-9 * np.std(scores), 1e-150))
