@@ -63,10 +63,19 @@ def test_poisson_with_exposure_on_real_claims(real_data):
     claims = pd.read_parquet(real_data / "freMTPL2freq.parquet")[::5]
     X = claims[["VehPower", "VehAge", "DrivAge", "BonusMalus", "Density"]].astype(float)
     y, offset = claims["ClaimNb"].astype(float), np.log(claims["Exposure"])
-    summary = ds.PoissonRegressor(alpha=0).fit(X, y, offset=offset).summary(X, y, offset=offset)
+    model = ds.PoissonRegressor(alpha=0).fit(X, y, offset=offset)
+    summary = model.summary(X, y, offset=offset, robust=False)
     theirs = sm.GLM(y, sm.add_constant(X), sm.families.Poisson(), offset=offset).fit(tol=1e-9)
     assert_matches(summary, theirs)
     assert "Use robust=True" in " ".join(str(summary).split())
+
+
+@pytest.mark.parametrize(("noise", "kind"), [(0, "nonrobust"), (1, "HC0")])
+def test_overdispersed_counts_get_robust_errors_by_default(noise, kind):
+    X, _, rng = table()
+    y = rng.poisson(np.exp(X[:, 0] + noise * rng.normal(size=len(X))))
+    theirs = sm.GLM(y, sm.add_constant(X), sm.families.Poisson()).fit(tol=1e-13, cov_type=kind)
+    assert_matches(ds.PoissonRegressor(alpha=0).fit(X, y).summary(X, y), theirs)
 
 
 def test_prostate_has_the_books_test_error_and_z_scores(real_data):

@@ -180,14 +180,15 @@ class LinearModel(Estimator):
         sample_weight: Any = None,
         offset: Any = None,
         *,
-        robust: bool = False,
+        robust: bool | None = None,
         level: float = 0.95,
         weights_are_counts: bool | None = None,
     ) -> Summary:
         """Standard errors, p-values and intervals, given the data that `fit` was given.
 
         Args:
-            robust: Use the sandwich, which assumes nothing about the targets' variance.
+            robust: Use the sandwich, which assumes nothing about the targets' variance. By
+                default it is used only for counts that vary more than Poisson loss assumes.
             weights_are_counts: Whether a weight of k stands for k rows, or is only relative. By
                 default weights are counts if all are whole numbers.
         """

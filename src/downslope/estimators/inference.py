@@ -35,7 +35,7 @@ _NOT_ALL_AT_ONCE = Withheld("training held some rows out, or saw them in batches
 def summarise(
     model: LinearModel,
     data: tuple[Any, Any, Any, Any],
-    robust: bool,
+    robust: bool | None,
     level: float,
     counts: bool | None,
 ) -> Summary:
@@ -59,7 +59,7 @@ def summarise(
 
 
 def _with_errors(
-    model: LinearModel, problem: Problem, fit: Fit, robust: bool, counts: bool | None
+    model: LinearModel, problem: Problem, fit: Fit, robust: bool | None, counts: bool | None
 ) -> Fit:
     """The fit polished and with its covariance, or as it is and with the reason it has none."""
     saw_part = model.early_stopping or model.validation_fraction or model._stream is not None
