@@ -50,3 +50,11 @@ def test_a_sum_that_settles_the_class():
     table = healthy() | {"c": np.random.default_rng(1).normal(size=400)}
     table["y"] = np.where(table["b"] + table["c"] > 0.3, "pass", "fail")
     assert train(table, "y").training.leaks == ("b", "c")
+
+
+def test_classes_that_differ_in_most_columns_are_no_leak():
+    rng = np.random.default_rng(0)
+    species = rng.integers(2, size=400)
+    table = {f"x{j}": rng.normal(3.5 * species * (j < 5)) for j in range(7)}
+    training = train(table | {"y": species}, "y").training
+    assert [finding.kind for finding in training.findings] == ["separation"]

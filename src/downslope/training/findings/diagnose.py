@@ -132,9 +132,10 @@ def _deciding_sum(fit: Fit, train: Scores) -> Finding | None:
     effects = np.abs(fit.result.coef).max(axis=0) * fit.predictor.spreads
     columns = _columns(fit, np.flatnonzero(effects > 0.1 * effects.max()).tolist())
     # With few rows for each coefficient, classes come apart by chance.
-    if train.n_rows < 10 * len(effects) or len(columns) >= min(
-        MOST_TERMS + 1, len(encoder.columns)
-    ):
+    if train.n_rows < 10 * len(effects) or len(columns) == len(encoder.columns):
+        return None
+    # Classes that it takes most of the columns to tell apart are simply distinct, like species.
+    if len(columns) > min(MOST_TERMS, max(3, len(encoder.columns) // 2)):
         return None
     return leak_finding(list(columns), together=True)
 
