@@ -146,6 +146,24 @@ def test_text_stays_text(run):
         ("fit empty.csv --target y", 1, "no rows"),
         ("fit t.csv", 2, "--target"),
         ("fit t.csv --target y --epoch 3", 2, "Did you mean --epochs?"),
+        ("fit t.csv --targt y", 2, "Did you mean --target?"),
+        ("fit t.csv -t y", 2, "Did you mean --target?"),
+        ("fit t.csv --target y --lr 1", 2, "Did you mean --learning-rate?"),
+        ("fit t.csv --target y --max_iter=9", 2, "Did you mean --epochs?"),
+        ("fit t.csv --target y --output m", 2, "Did you mean --model?"),
+        ("cluster t.csv --out c.csv", 2, "Did you mean --output?"),
+        ("cluster t.csv -k 3", 2, "Did you mean --clusters?"),
+        ("cluster t.csv --target y", 2, "The form is: downslope cluster DATA"),
+        ("predict --model m.json t.csv", 2, "The form is: downslope predict MODEL DATA"),
+        ("fit t.csv --target y --drop a b", 2, "with commas"),
+        ("train t.csv --target y", 2, "Did you mean fit?"),
+        ("t.csv --target y", 2, "The command comes first"),
+        ("fit t.csv --target y --test 0.2", 2, "Did you mean --test-size 0.2?"),
+        ("fit t.csv --target y --memory 512", 2, "as in 512MB"),
+        ("fit t.csv --target y --report r.pdf", 2, "Name it r.html"),
+        ("predict m.json t.csv --output p.xlsx", 2, "Name it p.csv"),
+        ("evaluate t.csv m.json", 1, "If m.json is the model, name it first"),
+        ("predict m.json only.csv", 1, "It also lacks 'b'"),
         ("fit t.csv --target y --epochs many", 2, "not a whole number"),
         ("fit t.csv --target y --epochs 0", 2, "--epochs"),
         ("fit t.csv --target y --learning-rate fast", 2, "fast"),
@@ -166,6 +184,7 @@ def test_a_mistake_gets_a_short_message_and_changes_no_file(run, line, status, m
     train("t.csv", "y").save("m.json")
     Path("empty.csv").write_text("a,y\n")
     Path("lacking.csv").write_text("a,colour\n1,red\n")
+    Path("only.csv").write_text("colour,y\nred,1\n")
     Path("unlabelled.csv").write_text("a,b,colour\n1,2,red\n")
     before = {path: path.read_bytes() for path in Path().iterdir()}
     found, output, errors = run(line)

@@ -15,7 +15,7 @@ from tests.training.tables import healthy
 
 @pytest.mark.parametrize(
     ("size", "n_bytes"),
-    [("512MB", 512e6), (" 1.5 gib", 1.5 * 2**30), ("64k", 64e3), ("100", 100), (2**20, 2**20)],
+    [("512MB", 512e6), (" 1.5 gib", 1.5 * 2**30), ("64k", 64e3), ("100B", 100), (2**20, 2**20)],
 )
 def test_sizes_of_memory(size, n_bytes):
     assert Placement(memory=size).limit == n_bytes
@@ -25,6 +25,19 @@ def test_sizes_of_memory(size, n_bytes):
 def test_what_is_no_size_is_refused(size):
     with pytest.raises(OptionError, match="--memory is a size such as 512MB"):
         Placement(memory=size)
+
+
+def test_a_flag_that_is_a_method_in_python_is_pointed_out():
+    with pytest.raises(OptionError, match=r"Call save\(path\)"):
+        train(healthy(), "y", model="m.json")
+
+
+@pytest.mark.parametrize("role", ["target", "weights", "group"])
+def test_a_mistyped_column_is_named_before_the_rest_is_read(role, tmp_path):
+    path = tmp_path / "ragged.csv"
+    path.write_text("size,y\n" + f"{1:0999},2\n" * 20_000 + "1,2,3,4\n")
+    with pytest.raises(DataError, match="Did you mean 'size'"):
+        train(path, **{"target": "y", role: "sise"})
 
 
 ODD_VALUES = [

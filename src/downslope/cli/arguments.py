@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import inspect
 import re
+import sys
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, BooleanOptionalAction
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import MISSING, Field, fields
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, NoReturn
 
 from downslope import __version__
+from downslope.cli.mistakes import about_unknown_command, about_unknown_word
 from downslope.tables.options import ReadOptions
 from downslope.training.options import Options, Placement, flag, keywords_of
 from downslope.training.unlabelled.options import (
@@ -21,7 +22,7 @@ from downslope.training.unlabelled.options import (
     ReduceOptions,
 )
 
-_DATA = "CSV or other text, Parquet, Excel, JSON Lines or LIBSVM; a glob; or - for standard input"
+_DATA = "CSV or other text, Parquet, Excel, JSON or LIBSVM; a glob; or - for standard input."
 _TITLES = {
     "goal": "what to predict",
     "validation": "rows to hold out",
@@ -44,6 +45,7 @@ _METAVARS |= dict.fromkeys(
     ("target", "weights", "exposure", "group", "time", "features", "drop", "log", "categorical"),
     "COLUMN",
 )
+_LISTS = ("features", "drop", "log", "categorical")
 
 
 class _Parser(ArgumentParser):
@@ -55,10 +57,8 @@ class _Parser(ArgumentParser):
         self.exit(2, f"error: {message}\nSee `{self.prog} --help`.\n")
 
     def refuse(self, word: str) -> NoReturn:
-        flags = re.findall(r"--[\w-]+", self.format_help())
-        nearest = get_close_matches(word.partition("=")[0], flags, n=1)
-        advice = "".join(f" Did you mean {name}?" for name in nearest)
-        self.error(f"{word!r} was not expected.{advice}")
+        flags = [name for action in self._actions for name in action.option_strings]
+        self.error(about_unknown_word(word, flags, self.format_usage()))
 
 
 def parse(argv: Sequence[str] | None) -> tuple[str, dict[str, Any]]:
@@ -66,19 +66,26 @@ def parse(argv: Sequence[str] | None) -> tuple[str, dict[str, Any]]:
     parser = _Parser(
         prog="downslope",
         description="Train linear models on tables, or find components, clusters and anomalies.",
+        epilog="Start with: downslope fit DATA --target COLUMN. Each command has its own --help.",
     )
     parser.add_argument("--version", action="version", version=f"downslope {__version__}")
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
-    for declare in (_fit, _predict, _evaluate, _explore, _reduce, _cluster, _anomalies):
+    commands = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND")
+    for declare in (_fit, _predict, _evaluate, _reduce, _cluster, _anomalies, _explore):
         summary = inspect.getdoc(declare)
         declare(commands.add_parser(declare.__name__[1:], help=summary, description=summary))
-    found, unknown = parser.parse_known_args(argv)
+    words = sys.argv[1:] if argv is None else argv
+    if words and not words[0].startswith("-") and words[0] not in commands.choices:
+        parser.error(about_unknown_command(words[0], commands.choices))
+    found, unknown = parser.parse_known_args(words)
     arguments = vars(found)
     command = arguments.pop("command", None)
     if unknown:
         commands.choices.get(command, parser).refuse(unknown[0])
     if command is None:
         parser.exit(2, parser.format_help())
+    # Left to argparse, this would come first and hide a misspelling of the flag.
+    if command == "fit" and "target" not in arguments:
+        commands.choices[command].error("Name the column to predict with --target COLUMN.")
     return command, arguments
 
 
@@ -116,7 +123,8 @@ def _evaluate(parser: ArgumentParser) -> None:
 def _explore(parser: ArgumentParser) -> None:
     """Write an interactive page that shows gradient descent fitting a line."""
     parser.usage = "%(prog)s [DATA --target COLUMN --feature COLUMN] --output FILE [options]"
-    parser.add_argument("data", metavar="DATA", nargs="*", help=f"{_DATA}; or built-in houses")
+    help_ = f"{_DATA} Without it, the page shows invented houses."
+    parser.add_argument("data", metavar="DATA", nargs="*", help=help_)
     parser.add_argument("--target", metavar="COLUMN", help="The number column to predict.")
     parser.add_argument("--feature", metavar="COLUMN", help="The one to predict it from.")
     parser.add_argument("--output", type=Path, metavar="FILE", required=True, help="The HTML page.")
@@ -156,7 +164,7 @@ def _add_data_and_results(parser: ArgumentParser) -> None:
 
 def _add_model_and_data(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s MODEL DATA [options]"
-    parser.add_argument("model", type=Path, metavar="MODEL", help="a file that --model wrote")
+    parser.add_argument("model", type=Path, metavar="MODEL", help="A file that --model wrote.")
     parser.add_argument("data", metavar="DATA", nargs="+", help=_DATA)
     _add_record(parser, _TITLES["reading"], ReadOptions, without=["categorical"])
     _add_record(parser, _TITLES["placement"], Placement)
@@ -175,10 +183,13 @@ def _add_record(
         if keyword in without:
             continue
         field, text = declared[name], helps.get(name, "")
-        if field.default not in (MISSING, None, ()) and not isinstance(field.default, bool):
+        if field.default is True:
+            text += " On by default."
+        elif field.default is not False and field.default not in (MISSING, None, ()):
             text += f" Default: {field.default}."
         settings = _settings(keyword, field)
-        text += " May be repeated." * (settings.get("action") == "append")
+        if settings.get("action") == "append":
+            text += " Repeat it, or use commas." if keyword in _LISTS else " May be repeated."
         group.add_argument(flag(keyword), dest=keyword, help=text.replace("%", "%%"), **settings)
         if keyword == "day_first":
             group.add_argument(
@@ -203,15 +214,13 @@ def _settings(keyword: str, field: Field[Any]) -> dict[str, Any]:
     if kinds <= {"bool", "None"}:
         only_on = field.default is False or keyword == "day_first"
         return {"action": "store_true" if only_on else BooleanOptionalAction}
-    is_text = keyword == "sheet" or not kinds & {"int", "float"}
+    is_text = keyword in ("sheet", "memory") or not kinds & {"int", "float"}
     settings = {"metavar": _METAVARS.get(keyword, "NAME" if is_text else "N")}
     if keyword == "splines":
         return settings | {"action": "append", "nargs": "?", "const": "all"}
     if "tuple" in kinds:
         return settings | {"action": "append"}
-    if is_text:
-        return {**settings, "required": field.default is MISSING}
-    return {**settings, "type": _reader(kinds)}
+    return settings if is_text else {**settings, "type": _reader(kinds)}
 
 
 def _reader(kinds: set[str]) -> Callable[[str], Any]:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from downslope.cli.csv_output import write_csv
 from downslope.cli.explore import explore as explore
 from downslope.cli.terminal import tell
-from downslope.errors import ConvergenceWarning, DivergenceError, OptionError
+from downslope.errors import ConvergenceWarning, DataError, DivergenceError, OptionError
 from downslope.training.files import check_destination, replacing
 from downslope.training.model import Model, load
 from downslope.training.options import Options, table_options
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from downslope.training.unlabelled.base import UnlabelledModel
 
 _FEATURES_SHOWN = 40
+_WRITTEN_AS = {"output": "csv", "report": "html"}
+_NEVER_TEXT = (".xlsx", ".xls", ".ods", ".parquet", ".gz", ".zip", ".pdf", ".docx", ".png")
 
 
 def fit(
@@ -75,8 +77,14 @@ reduce, cluster, anomalies = (
 
 def _check_destinations(inputs: Collection[Path], **by_flag: Path | None) -> None:
     given = {name: path for name, path in by_flag.items() if path is not None}
-    for path in given.values():
+    for name, path in given.items():
         check_destination(path, inputs)
+        if name in _WRITTEN_AS and path.suffix.lower() in _NEVER_TEXT:
+            form = _WRITTEN_AS[name]
+            raise OptionError(
+                f"--{name} writes {form.upper()}, which would not open as {path.suffix}. "
+                f"Name it {path.name.partition('.')[0]}.{form}."
+            )
     for (first, path), (second, other) in combinations(given.items(), 2):
         if path.resolve() == other.resolve():
             raise OptionError(
@@ -123,9 +131,10 @@ def predict(
     interval: float | None = None,
     **keywords: Any,
 ) -> None:
-    fitted, source = load(model), _source(data)
+    fitted, source = _load(model, data), _source(data)
     if output is not None:
-        check_destination(output, [model, *local_paths(source, table_options(keywords)[1])])
+        inputs = [model, *local_paths(source, table_options(keywords)[1])]
+        _check_destinations(inputs, output=output)
     predictions = fitted.predictions(source, interval, **keywords)
     if output is not None:
         _write(output, predictions.names, predictions)
@@ -141,7 +150,7 @@ def predict(
 
 
 def evaluate(model: Path, data: list[str], as_json: bool = False, **reading: Any) -> None:
-    if not isinstance(fitted := load(model), Model):
+    if not isinstance(fitted := _load(model, data), Model):
         raise OptionError(f"{model} is from `{fitted.command}`, and has no scores. Use `predict`.")
     found = fitted.evaluate(_source(data), **reading)
     if as_json:
@@ -149,6 +158,15 @@ def evaluate(model: Path, data: list[str], as_json: bool = False, **reading: Any
         print(_as_json({"rows": rows, **found.scores.to_dict(), "notes": found.notes}))
     else:
         print(describe_evaluation(fitted.predictor, fitted.training, found))
+
+
+def _load(model: Path, data: list[str]) -> Model | UnlabelledModel:
+    try:
+        return load(model)
+    except DataError as error:
+        if model.suffix != ".json" and data[-1].endswith(".json"):
+            raise DataError(f"{error} If {data[-1]} is the model, name it first.") from None
+        raise
 
 
 def _source(data: list[str]) -> str | list[str]:

@@ -19,6 +19,7 @@ from downslope.tables.meaning.drafts import Survey
 from downslope.tables.meaning.pieces import Piece, interpret, kinds_of
 from downslope.tables.meaning.text import without_values
 from downslope.tables.names import (
+    find_name,
     is_unnamed,
     listed,
     match_names,
@@ -58,12 +59,14 @@ class Gatherer:
     Attributes:
         known: The columns that a model has learned, by name.
         expected: The names of those that must be there.
+        named: Others that must be there, as the user typed them.
         names: The columns of the first shard, whose spelling the others take.
     """
 
     options: ReadOptions
     known: dict[str, Column]
     expected: tuple[str, ...]
+    named: tuple[str, ...] = ()
     names: tuple[str, ...] = ()
     _began: float = field(default_factory=time.monotonic)
     _n_rows_read: int = 0  # only to show progress
@@ -106,9 +109,11 @@ class Gatherer:
         return found
 
     def check_expected(self, names: Collection[str], source: str) -> None:
-        for name in self.expected:
-            if name not in names:
-                raise no_such_column(name, names, source)
+        if absent := [name for name in self.expected if name not in names]:
+            more = f" It also lacks {listed(absent[1:])}." if absent[1:] else ""
+            raise DataError(f"{no_such_column(absent[0], names, source)}{more}")
+        for name in self.named:
+            find_name(name, names, source)
 
     def missing(self, name: str) -> tuple[str, ...]:
         """The values that the model or the user calls missing in this column."""

@@ -63,16 +63,17 @@ class ReadOptions:
 class FeatureOptions:
     """Which columns to use and what to build from them.
 
-    A field that holds several values also takes a single value or any iterable.
+    A field that holds several values also takes a single value or any iterable. `splines` also
+    takes True for "all", or a mapping from columns to their knots.
 
     Attributes:
         features: Use these columns and no others, even ones that look like row ids.
         drop: Leave these columns out.
         log: Replace these number columns by their logarithm.
         degree: Add all products of number columns up to this degree.
-        splines: Each is `KNOTS` or "all" (every number column), `COLUMN`, or `COLUMN=KNOTS`.
-            True means "all", and a mapping gives columns their knots.
-        interact: Pairs of columns, each `A:B`.
+        splines: Let effects curve: "all" or a number of knots for every number column, or
+            `COLUMN` or `COLUMN=KNOTS` for one.
+        interact: Add the products of two columns, so that one's effect can depend on the other.
     """
 
     features: tuple[str, ...] = ()

@@ -38,6 +38,8 @@ def read_table(
     expected: Iterable[Column] = (),
     optional: Iterable[Column] = (),
     place: Place | None = None,
+    *,
+    named: Iterable[str] = (),
 ) -> Table:
     """Parse a table, and decide what each column is.
 
@@ -48,10 +50,12 @@ def read_table(
             as that kind, by this source's own conventions.
         optional: The same, for columns that may be absent.
         place: Where the rows are read and kept. By default, in this process.
+        named: What will be given to `Table.find`, so that a mistyped name can end the read early.
     """
     place, expected = place or Place(), list(expected)
     known = {column.name: column for column in (*optional, *expected)}
-    gatherer = Gatherer(options or ReadOptions(), known, tuple(c.name for c in expected))
+    needed = tuple(column.name for column in expected)
+    gatherer = Gatherer(options or ReadOptions(), known, needed, tuple(map(str, named)))
     label, shards = shards_of(source, place)
     if len(shards) > 1:
         gatherer.names = place.run(gatherer.first_names, shards[0])

@@ -31,6 +31,9 @@ STANDARD_ERRORS = ("auto", "classical", "robust", "none")
 # Fields named as scikit-learn names them, and what tables and commands call them.
 RENAMED = {"max_iter": "epochs", "random_state": "seed"}
 
+# Flags that are methods of a model in Python.
+_METHODS = {"model": "save", "report": "report"}
+
 # The option that sets a loss's own parameter, and its default.
 _SHAPES = {"quantile": ("quantile", 0.5), "tweedie": ("power", 1.5), "huber": ("epsilon", 1.35)}
 # Nearer to 0 or 1, rounding drowns the lighter side of the quantile loss.
@@ -193,6 +196,8 @@ class Validation:
             share = getattr(self, name)
             if share is not None and not (_is_finite(share) and 0 <= share < 1):
                 raise OptionError(f"{flag(name)} is a share from 0 to under 1, not {share!r}.")
+        if isinstance(self.test, str | float) and re.fullmatch(r"0?\.\d+", str(self.test)):
+            raise OptionError(f"--test names a table. Did you mean --test-size {self.test}?")
         if self.test is not None and self.test_size:
             raise OptionError("Give --test or --test-size, not both.")
         if self.group is not None and self.time is not None:
@@ -328,6 +333,8 @@ def _refuse_unknown(keywords: Collection[str], records: Collection[Any]) -> None
             advice = "".join(
                 f" Did you mean {near!r}?" for near in get_close_matches(name, known, 1)
             )
+            if name in _METHODS:
+                advice = f" Call {_METHODS[name]}(path) on the result."
             raise OptionError(f"There is no option {name!r}.{advice}")
 
 
@@ -338,6 +345,8 @@ def _in_bytes(size: Any) -> int:
     elif isinstance(size, str) and (found := _SIZE.fullmatch(size)):
         power = " kmgt".index((found[2] or " ").lower())
         count = float(found[1]) * (1024 if found[3] else 1000) ** power
+        if size.strip().isdecimal() and 0 < count < 1e6:  # More likely megabytes than bytes.
+            raise OptionError(f"--memory needs a unit, as in {count:.0f}MB.")
     if count < 1:
         raise OptionError(f"--memory is a size such as 512MB or 4GB, or bytes, not {size!r}.")
     return int(count)

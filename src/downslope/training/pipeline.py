@@ -168,7 +168,10 @@ def _check_place(source: object, options: Options) -> None:
 
 
 def _read(place: Place, source: object, options: Options) -> tuple[Dataset, list[str]]:
-    table = read_table(source, options.reading, place=place)
+    goal, validation = options.goal, options.validation
+    roles = goal.target, goal.weights, goal.exposure, validation.group, validation.time
+    named = [name for name in roles if name is not None]
+    table = read_table(source, options.reading, place=place, named=named)
     outcome, task = choose_outcome(table, options.goal)
     _check_solver(options, outcome.loss)
     dataset = Dataset.for_training(table, outcome, options)
