@@ -217,3 +217,15 @@ def test_a_line_that_gets_no_prediction_is_mentioned(tmp_path):
     path.write_text("a,b,c,d\n1,1,1,1\n2,2,2,2\n,,,\n")
     with pytest.warns(DataWarning, match="Skipped 1 empty row"):
         assert len(model.predict(path)) == 2
+
+
+def test_an_evaluation_prints_as_its_scores():
+    model = train(table := healthy(), "y")
+    found = model.evaluate(table)
+    assert f"of 400 rows: r2 {found.scores['r2']:.4g}, rmse" in str(found)
+
+
+def test_a_target_that_may_be_counts_is_told_of_poisson_loss():
+    table = healthy()
+    assert "poisson" not in train(table, "y").notes[0]
+    assert "poisson suits counts" in train(table | {"y": np.arange(400) % 7}, "y").notes[0]

@@ -131,7 +131,8 @@ def _places(effect: Effect, stops: Floats) -> list[str]:
         return [f"on {date_text(stop)}" for stop in stops]
     if effect.kind is Kind.TIME:
         return [f"at {stop // 3600:02.0f}:{stop % 3600 // 60:02.0f}" for stop in stops]
-    return [f"at {text}" for text in _apart(stops)]
+    # Four digits may be a year, which takes no comma.
+    return [f"at {text.replace(',', '') if stops.max() < 1e4 else text}" for text in _apart(stops)]
 
 
 def _apart(pair: Floats) -> list[str]:

@@ -16,7 +16,7 @@ from downslope import __version__
 from downslope.plot import palette
 from downslope.training.text import number, printable
 
-_FLAG = re.compile(r"(?<![\w-])--[a-z][a-z1-]{,24}")
+_FLAG = re.compile(r"`(downslope [a-z]+)`|(?<![\w-])(--[a-z][a-z1-]{,24})")
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; base-uri 'none'"
 
 
@@ -31,8 +31,8 @@ def render(template: str, *, scripts: Sequence[str] = (), **context: Any) -> str
 
 
 def _with_flags(text: str) -> Markup:
-    """Text whose command-line flags are marked as code, so that no line breaks inside one."""
-    return Markup(_FLAG.sub(r"<code>\g<0></code>", str(escape(printable(text)))))
+    """Text whose commands and flags are marked as code, so that no line breaks inside one."""
+    return Markup(_FLAG.sub(r"<code>\1\2</code>", str(escape(printable(text)))))
 
 
 def _digest(script: str) -> str:

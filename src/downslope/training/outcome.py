@@ -229,7 +229,9 @@ def _default_loss(target: Column, two_values: bool) -> tuple[str, str]:
     if two_values:
         return "logistic", ", because it has two values (--loss overrides)"
     if target.kind is Kind.NUMBER:
-        return "squared", ", because it holds numbers (--loss overrides)"
+        may_count = target.low == 0 and float(target.high or 0).is_integer()
+        advice = "; poisson suits counts" if may_count else ""
+        return "squared", f", because it holds numbers (--loss overrides{advice})"
     return "logistic", ", because it holds labels"
 
 

@@ -163,3 +163,7 @@ class Evaluation:
     scores: Scores
     skipped: int
     notes: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        scores = (f"{m.name} {m.value:.4g}" for m in self.scores.metrics if m.value is not None)
+        return f"<downslope.Evaluation of {self.scores.n_rows:,} rows: {', '.join(scores)}>"
