@@ -194,7 +194,7 @@ def passes(n_rows):
 
     from downslope.objective import Loss
     from downslope.rows import Block
-    from downslope.rows.devices import rows_where_x_is
+    from downslope.rows.moving import rows_where_x_is
 
     cells = n_rows * COLUMNS
     print("| Pass | ms | TB/s |\n|---|---|---|")

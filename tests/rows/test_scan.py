@@ -3,7 +3,8 @@ import pytest
 from scipy import sparse
 
 from downslope.rows import Block, Rows
-from downslope.rows.scan import BEGIN, END, ROW, TARGET, Scan, Slots
+from downslope.rows.loads import BEGIN, END, ROW, TARGET, Slots
+from downslope.rows.scan import Scan
 
 
 def scanned(scan, width, rng, extra):

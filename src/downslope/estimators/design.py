@@ -18,7 +18,6 @@ from downslope.estimators import frames
 from downslope.objective.loss import Floats
 from downslope.rows.block import Block
 from downslope.rows.devices import gpu_of, on_host, using
-from downslope.rows.rows import LARGEST_CELL
 from downslope.rows.select import Indices
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -72,7 +71,7 @@ class Design:
             raise self.named(error, layout) from None
 
     def refuse_unusable_cell(self, layout: Layout) -> None:
-        if (cell := self.block.first_cell_beyond(LARGEST_CELL)) is not None:
+        if (cell := self.block.first_unusable_cell()) is not None:
             raise self.named(CellError(*cell), layout)
 
     def column_names(self, layout: Layout) -> list[str]:

@@ -5,10 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from downslope.errors import OptionError
-from downslope.rows.devices import check_device, gpu_of, rows_on
+from downslope.rows.devices import check_device, gpu_of
+from downslope.rows.moving import rows_on
 from downslope.rows.rows import Rows
 from downslope.solvers.options import Descent
-from downslope.solvers.textbook.distributable import check_for_gpu
+from downslope.solvers.pairing import check_for_gpu
 
 
 def gpu_for(device: str | None, X: Any, descent: Descent) -> int | None:

@@ -38,7 +38,7 @@ def hold_out(rows: Rows, loss: Loss, share: float, seed: int) -> tuple[Rows, Row
     """
 
     def side(block: Block, number: int, held: bool) -> Floats:
-        weights = np.ones(block.n_rows) if block.weights is None else block.weights
+        weights = block.row_weights()
         order = np.random.default_rng(seed + number).permutation(np.flatnonzero(weights))
         groups = [order]
         if loss.classifies:
@@ -91,4 +91,4 @@ def warm_start(model: LinearModel, problem: Problem, design: Design) -> Result |
     if last and np.array_equal(last.coef, coef) and np.array_equal(last.intercept, intercept):
         return last
     loss = model._fitted_loss
-    return Result(coef, intercept, loss, Status.STOPPED, np.nan, History(*np.empty((3, 0))))
+    return Result(coef, intercept, loss, Status.STOPPED, np.nan, History.empty())

@@ -14,7 +14,7 @@ from downslope.rows.expand import entry_scratch, number_tiles
 from downslope.rows.products import scattered_entries
 from downslope.rows.span import Span, cut
 from downslope.rows.sweep import Sweeper
-from downslope.rows.threads import count_threads, in_order, serial_blas
+from downslope.rows.threads import count_threads, for_each, serial_blas
 
 
 def about(origin: Floats, n_numbers: int, directions: Floats) -> tuple[Floats, Floats]:
@@ -55,8 +55,7 @@ def coordinates(
                 out[first : first + len(products)] = products
 
     with serial_blas:
-        for _ in in_order(write, cut(block), count_threads(n_jobs)):
-            pass
+        for_each(write, cut(block), count_threads(n_jobs))
     return out
 
 

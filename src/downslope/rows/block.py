@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 
 from downslope.rows.devices import gpu_of
 
+# Sums of squares of larger cells could overflow.
+LARGEST_CELL = 1e140
+
 
 @dataclass(frozen=True)
 class Block:
@@ -55,16 +58,20 @@ class Block:
         """The GPU that holds X, if one does. Its arrays are then CuPy's."""
         return gpu_of(self.numbers if self.sparse is None else self.sparse.data)
 
-    def first_cell_beyond(self, limit: float) -> tuple[int, int, float] | None:
-        """The row, column and value of a cell that is NaN, or larger in size than `limit`."""
+    def row_weights(self) -> NDArray[np.float64]:
+        return np.ones(self.n_rows) if self.weights is None else self.weights
+
+    def first_unusable_cell(self) -> tuple[int, int, float] | None:
+        """The row, column and value of the first cell that is not a number of workable size."""
+        limit = np.float64(LARGEST_CELL)
         if self.numbers is not None:
             step = max(1, 2**20 // max(1, self.n_numbers))
             for top in range(0, self.n_rows, step):
                 part = self.numbers[top : top + step]
-                for row, column in np.argwhere(~(np.abs(part) <= np.float64(limit)))[:1]:
+                for row, column in np.argwhere(~(np.abs(part) <= limit))[:1]:
                     return top + int(row), int(column), float(part[row, column])
         if self.sparse is not None:
-            for entry in np.flatnonzero(~(np.abs(self.sparse.data) <= np.float64(limit)))[:1]:
+            for entry in np.flatnonzero(~(np.abs(self.sparse.data) <= limit))[:1]:
                 row = self.sparse.indptr.searchsorted(entry, "right") - 1
                 column = self.n_numbers + sum(self.levels) + self.sparse.indices[entry]
                 return int(row), int(column), float(self.sparse.data[entry])

@@ -14,9 +14,9 @@ from downslope.objective.loss import Floats, Loss
 from downslope.rows.block import Block
 from downslope.rows.predict import predict_scores
 from downslope.rows.rows import Rows
-from downslope.rows.select import Indices, joined, take_columns
+from downslope.rows.select import Indices, joined, scattered_matrix, take_columns
 from downslope.rows.sweep import added
-from downslope.rows.threads import in_order
+from downslope.rows.threads import for_each, in_order
 
 _CELLS_A_PIECE = 2**20
 _FEWEST_COLUMNS = 32
@@ -45,7 +45,6 @@ class Columns:
         self.targets, self.offsets = targets[self.kept].T, offsets[self.kept]
         self.ones = np.sqrt(self.shares)
         self._wanted = slice(None) if self.kept.all() else self.kept
-        self._threads_within_block = rows.n_threads if rows.is_in_memory else 1
 
     @cached_property
     def net_targets(self) -> Floats:
@@ -65,8 +64,7 @@ class Columns:
 
         # Elsewhere each visit reads every block whole, so there is only one.
         width = width if self._rows.is_in_memory else max(1, n_numbers)
-        for _ in in_order(write, range(0, n_numbers, width), self._threads_within_block):
-            pass
+        for_each(write, range(0, n_numbers, width), self._rows.threads_within_block)
         if n_numbers < len(columns):
             out[n_numbers:] = self._scattered(columns[n_numbers:]).T.toarray()
         return out
@@ -83,7 +81,7 @@ class Columns:
                     piece *= scale[columns]
                 return piece @ piece.T
 
-        pieces = in_order(multiply, list(self._pieces()), self._threads_within_block)
+        pieces = in_order(multiply, list(self._pieces()), self._rows.threads_within_block)
         total = reduce(added, pieces) if rows.n_numbers else np.zeros((size, size))
         if rows.n_numbers < rows.n_columns:
             matrix = self._scattered(np.arange(rows.n_numbers, rows.n_columns))
@@ -113,7 +111,7 @@ class Columns:
         """The same for many vectors. A column far from 0 loses digits, as it is shifted last."""
         parts = self._by_block(vectors)
         total = -np.outer(vectors @ self.ones, self._shift)
-        multiply = partial(_products, n_threads=self._threads_within_block)
+        multiply = partial(_products, n_threads=self._rows.threads_within_block)
         return reduce(added, self._rows.by_block(multiply, parts), total)
 
     def _by_block(self, vectors: Floats) -> list[Floats]:
@@ -146,28 +144,13 @@ class Columns:
     def _scattered(self, columns: Indices) -> Any:
         """These indicator and sparse columns, as a (kept rows, columns) CSR matrix."""
         block = joined(self._rows.by_block(partial(take_columns, columns=columns)))
-        return _as_sparse(block)[self._wanted]
+        return scattered_matrix(block)[self._wanted]
 
 
 def _facts(block: Block) -> tuple[Floats, Floats, Floats]:
     n_rows, target = block.n_rows, np.asarray(block.target)
-    weights = np.ones(n_rows) if block.weights is None else block.weights
     offsets = np.zeros(n_rows) if block.offsets is None else block.offsets
-    return weights, target if target.ndim == 2 else target[:, None], offsets
-
-
-def _as_sparse(block: Block) -> Any:
-    """The block's codes and sparse part as one CSR matrix."""
-    from scipy import sparse
-
-    parts = []
-    for j, width in enumerate(block.levels):
-        codes = np.asarray(block.codes)[:, j]
-        (rows,) = np.nonzero(codes >= 0)
-        entries = np.ones(len(rows)), (rows, codes[rows])
-        parts.append(sparse.csr_array(entries, (block.n_rows, width)))
-    parts += [] if block.sparse is None else [block.sparse]
-    return sparse.csr_array(parts[0] if len(parts) == 1 else sparse.hstack(parts))
+    return block.row_weights(), target if target.ndim == 2 else target[:, None], offsets
 
 
 def _products(block: Block, factors: Floats, n_threads: int) -> Floats:
@@ -179,8 +162,7 @@ def _products(block: Block, factors: Floats, n_threads: int) -> Floats:
             piece = slice(left, min(left + width, block.n_numbers))
             total[:, piece] = factors @ numbers[:, piece].astype(np.float64, copy=False)
 
-        for _ in in_order(write, range(0, block.n_numbers, width), n_threads):
-            pass
+        for_each(write, range(0, block.n_numbers, width), n_threads)
     if block.n_numbers < block.n_columns:
-        total[:, block.n_numbers :] = factors @ _as_sparse(block)
+        total[:, block.n_numbers :] = factors @ scattered_matrix(block)
     return total

@@ -1,10 +1,9 @@
-"""Which processor visits the rows. Nothing of CUDA's is imported until a GPU is asked for."""
+"""Which processor holds an array. Nothing of CUDA's is imported until a GPU is asked for."""
 
 from __future__ import annotations
 
 import re
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,8 +12,6 @@ from downslope.errors import OptionError
 
 if TYPE_CHECKING:
     from downslope.objective.loss import Floats
-    from downslope.rows.block import Block
-    from downslope.rows.rows import Rows
 
 # DLPack's codes for CUDA's own memory and for managed memory.
 _CUDA_MEMORY = (2, 13)
@@ -84,24 +81,3 @@ def check_device(device: Any) -> int | None:
             "pip install '.[cuda]'"
         ) from None
     return usable_gpu(None if named[1] is None else int(named[1]))
-
-
-def rows_where_x_is(block: Block, n_jobs: int | None) -> Rows:
-    """The block's rows, with their targets, weights and offsets moved to where X is."""
-    if (gpu := block.gpu) is not None:
-        from downslope.rows.cuda.rows import CudaRows
-
-        return CudaRows.holding([block], gpu, n_jobs)
-    from downslope.rows.rows import Rows
-
-    target, weights, offsets = map(on_host, (block.target, block.weights, block.offsets))
-    return Rows([replace(block, target=target, weights=weights, offsets=offsets)], n_jobs)
-
-
-def rows_on(device: Any, rows: Rows) -> Rows:
-    """The same rows, visited by this device."""
-    if (gpu := check_device(device)) is None:
-        return rows
-    from downslope.rows.cuda.rows import CudaRows
-
-    return CudaRows.moved(rows, gpu)

@@ -1,11 +1,26 @@
-"""Two processor instructions that Python has no spelling for."""
+"""What Python has no spelling for: aligned arrays, and two instructions."""
 
+import math
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
+
+from downslope.objective.loss import Floats
+
+# The numbers in a cache line.
+LINE = 8
+
+
+def aligned_zeros(*shape: int) -> Floats:
+    """An array that starts on a cache line. Vector loads that straddle two cost a third more."""
+    size = math.prod(shape)
+    memory = np.zeros(size + LINE)
+    start = -memory.ctypes.data // memory.itemsize % LINE
+    return memory[start : start + size].reshape(shape)
 
 
 def _prefetch(_context: Any, array: Any, offset: Any) -> Any:

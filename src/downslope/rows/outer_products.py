@@ -11,6 +11,7 @@ import numpy as np
 from downslope.compiled import inner, kernel
 from downslope.objective.loss import Floats
 from downslope.rows.expand import entry_scratch, number_tiles
+from downslope.rows.hardware import aligned_zeros
 from downslope.rows.products import fetch_rows, scattered_entries
 from downslope.rows.span import Span
 
@@ -41,7 +42,7 @@ def add_products(
         weights = weights.copy()
     if width <= NARROW:
         # Four spare rows hold weighted columns. The odd length keeps rows on distinct cache sets.
-        tile = _aligned_zeros((width + len(extras) + PADDING) // 4 * 4 + 4, _TILE_ROWS + 8)
+        tile = aligned_zeros((width + len(extras) + PADDING) // 4 * 4 + 4, _TILE_ROWS + 8)
         numbers = span.by_row, span.by_column
         _add_narrow(*numbers, span.start, shift, extras, weights, width, tile, totals)
     else:
@@ -51,13 +52,6 @@ def add_products(
                 total[:width, :width] += tile.T @ tile
     if not span.is_dense:
         _add_scattered(span, shift, weights, np.ones(width), *entry_scratch(len(shift)), totals)
-
-
-def _aligned_zeros(height: int, width: int) -> Floats:
-    """Starting on a cache line, so that no vector load straddles two."""
-    memory = np.zeros(height * width + 8)
-    skipped = -memory.__array_interface__["data"][0] % 64 // 8
-    return memory[skipped : skipped + height * width].reshape(height, width)
 
 
 @kernel

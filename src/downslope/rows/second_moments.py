@@ -66,9 +66,6 @@ class Curvature:
         return found[first] * found[second] if self.pairs else found * (1.0 - found) + self.damping
 
 
-by_curvature = Curvature
-
-
 @singledispatch
 def gram(
     rows: Sweeper,

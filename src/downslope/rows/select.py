@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from downslope.objective.loss import Floats
 from downslope.rows.block import Block
 from downslope.rows.devices import beside, gpu_of
-from downslope.rows.threads import in_order
+from downslope.rows.threads import for_each
 
 Indices = NDArray[np.intp]
 
@@ -60,11 +60,6 @@ def copy_rows(block: Block, rows: Indices, n_threads: int = 1, *, weighted: bool
     return Block(levels=block.levels, **{name: gather(name) for name in PER_ROW})
 
 
-def take_rows(blocks: Sequence[Block], picked: Sequence[Indices]) -> Block:
-    """One block of the rows picked from each, without their weights."""
-    return joined(map(copy_rows, blocks, picked))
-
-
 def joined(blocks: Iterable[Block]) -> Block:
     """One block of the rows of several."""
     blocks = list(blocks)
@@ -108,6 +103,20 @@ def take_columns(block: Block, columns: Indices, n_threads: int = 1) -> Block:
     )
 
 
+def scattered_matrix(block: Block) -> Any:
+    """The block's codes and sparse part as one CSR matrix."""
+    from scipy import sparse
+
+    parts = []
+    for j, width in enumerate(block.levels):
+        codes = np.asarray(block.codes)[:, j]
+        (rows,) = np.nonzero(codes >= 0)
+        entries = np.ones(len(rows)), (rows, codes[rows])
+        parts.append(sparse.csr_array(entries, (block.n_rows, width)))
+    parts += [] if block.sparse is None else [block.sparse]
+    return sparse.csr_array(parts[0] if len(parts) == 1 else sparse.hstack(parts))
+
+
 def _take(array: NDArray[Any], indices: Indices, axis: int, n_threads: int) -> NDArray[Any]:
     """`array.take`, keeping the memory order, and shared among threads."""
     if gpu_of(array) is not None:
@@ -126,6 +135,5 @@ def _take(array: NDArray[Any], indices: Indices, axis: int, n_threads: int) -> N
         # The default mode writes to a buffer first.
         source.take(wanted, axis, out[part], mode="clip")
 
-    for _ in in_order(copy, range(0, len(out), step), n_threads):
-        pass
+    for_each(copy, range(0, len(out), step), n_threads)
     return out

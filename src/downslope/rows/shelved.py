@@ -17,7 +17,7 @@ from downslope.rows.span import Span, cut
 from downslope.rows.sweep import Adder, Outcome, Outline, add_up, added, weight_in
 
 if TYPE_CHECKING:
-    from downslope.rows.scan import Slots
+    from downslope.rows.loads import Slots
     from downslope.rows.spilled_scan import SpilledScan
 
 

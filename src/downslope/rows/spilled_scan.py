@@ -12,7 +12,8 @@ from itertools import accumulate
 import numpy as np
 
 from downslope.rows.block import Block
-from downslope.rows.scan import Scan, Slots, Stretch
+from downslope.rows.loads import Slots
+from downslope.rows.scan import Scan, Stretch
 from downslope.rows.scored import count_rows
 from downslope.rows.select import Indices, copy_rows, joined
 from downslope.rows.shelved import ShelvedRows

@@ -64,6 +64,12 @@ def in_order(
             future.cancel()
 
 
+def for_each(work: Callable[[Item], None], items: Sequence[Item], n_threads: int) -> None:
+    """`in_order` for work that writes its outcome where it belongs."""
+    for _ in in_order(work, items, n_threads):
+        pass
+
+
 def in_batches(
     work: Callable[[Item], Outcome], items: Sequence[Item], n_threads: int
 ) -> Iterator[Outcome]:

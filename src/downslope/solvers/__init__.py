@@ -6,7 +6,8 @@ from downslope.lazy import lazy_names
 from downslope.solvers.options import Descent
 
 if TYPE_CHECKING:
-    from downslope.solvers.dispatch import check_pairing, solve
+    from downslope.solvers.dispatch import solve
+    from downslope.solvers.pairing import check_pairing
     from downslope.solvers.problem import Problem
     from downslope.solvers.result import History, Result, Status
     from downslope.solvers.verdict import concerns
@@ -27,7 +28,8 @@ __all__ = [
 __getattr__ = lazy_names(
     __name__,
     {
-        "dispatch": ("check_pairing", "solve"),
+        "dispatch": ("solve",),
+        "pairing": ("check_pairing",),
         "problem": ("Problem",),
         "result": ("History", "Result", "Status"),
         "verdict": ("concerns",),

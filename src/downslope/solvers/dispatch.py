@@ -1,15 +1,14 @@
-"""Which solver a fit goes to, and which pairings are refused."""
+"""Which solver a fit goes to."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from downslope.errors import DataError, OptionError
-from downslope.objective.formulas import SQUARED
-from downslope.objective.loss import Loss
+from downslope.errors import DataError
 from downslope.rows.threads import serial_blas
 from downslope.solvers.normal import solve_normal
 from downslope.solvers.options import Descent
+from downslope.solvers.pairing import check_pairing
 from downslope.solvers.problem import Problem
 from downslope.solvers.result import Result, Status
 from downslope.solvers.tuned.auto import solve_auto
@@ -19,22 +18,6 @@ from downslope.solvers.watch import UNWATCHED, Watch
 # Up to this much work a pass (a million cells), full precision costs a few milliseconds.
 _SMALL = 2**20
 _MANY_COLUMNS = 1000
-
-
-def check_pairing(descent: Descent, loss: Loss, smooth_penalty: bool) -> None:
-    """Refuse a solver that cannot minimise this objective. It needs no data."""
-    if descent.solver == "normal" and descent.early_stopping:
-        raise OptionError("Solver 'normal' has no epochs to stop early. Use solver 'batch'.")
-    if descent.solver == "normal" and loss.kind != SQUARED:
-        raise OptionError(
-            f"Solver 'normal' is the closed form of least squares, and {loss.name} loss has none. "
-            "Use solver 'auto'."
-        )
-    if descent.solver == "normal" and not smooth_penalty:
-        raise OptionError(
-            "Solver 'normal' is the closed form of least squares, and there is none with an L1 "
-            "penalty or positive coefficients. Use solver 'auto'."
-        )
 
 
 def solve(

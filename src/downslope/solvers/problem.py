@@ -19,9 +19,10 @@ from downslope.errors import CellError, DataError
 from downslope.objective.formulas import TWEEDIE_IDENTITY
 from downslope.objective.loss import Floats, Loss
 from downslope.objective.penalty import Penalty
-from downslope.rows.rows import ROUNDING, Evaluation, Rows
+from downslope.rows.rows import Evaluation, Rows
 from downslope.rows.second_moments import diagonal
 from downslope.rows.select import Indices
+from downslope.rows.survey import ROUNDING
 
 # The gap is measured against the least loss, but never against less than this share of the
 # intercept-only model's.

@@ -6,6 +6,8 @@ from dataclasses import dataclass, fields
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from downslope.objective.loss import Floats, Loss
 
 if TYPE_CHECKING:
@@ -48,6 +50,10 @@ class History:
     coef: Floats | None = None
     intercept: Floats | None = None
     validation_loss: Floats | None = None
+
+    @classmethod
+    def empty(cls) -> History:
+        return cls(np.empty(0), np.empty(0), np.empty(0))
 
     def __len__(self) -> int:
         return len(self.loss)

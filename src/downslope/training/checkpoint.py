@@ -98,7 +98,7 @@ def _record(result: Result) -> dict[str, Any]:
 def _result(record: dict[str, Any], problem: Problem, descent: Descent) -> Result:
     coef = np.array(record["coef"], float).reshape(problem.loss.n_scores, problem.rows.n_columns)
     intercept = np.array(record["intercept"], float).reshape(len(coef))
-    loss, history = problem.loss._replace(scale=float(record["scale"])), History(*np.empty((3, 0)))
+    loss, history = problem.loss._replace(scale=float(record["scale"])), History.empty()
     result = Result(coef, intercept, loss, Status.STOPPED, np.nan, history)
     if "state" not in record:
         return result

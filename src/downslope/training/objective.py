@@ -10,7 +10,7 @@ import numpy as np
 from downslope.objective.loss import Floats, Loss
 from downslope.objective.penalty import Penalty, strength_per_mean
 from downslope.rows import Rows
-from downslope.rows.devices import rows_on
+from downslope.rows.moving import rows_on
 from downslope.solvers import Problem, Result, solve
 from downslope.solvers.inference import Covariance, Withheld, estimate_covariance
 from downslope.solvers.inference.groups import Groups

@@ -15,7 +15,7 @@ from downslope.rows.shelves import Place
 from downslope.rows.threads import serial_blas
 from downslope.solvers import check_pairing
 from downslope.solvers.inference import Withheld
-from downslope.solvers.textbook.distributable import check_distributable, check_for_gpu
+from downslope.solvers.pairing import check_distributable, check_for_gpu
 from downslope.solvers.watch import Epoch
 from downslope.tables import Kind, read_table
 from downslope.tables.names import counted

@@ -8,7 +8,7 @@ import pytest
 import downslope as ds
 from downslope.objective import Loss, Penalty
 from downslope.rows import Rows
-from downslope.rows.devices import rows_on
+from downslope.rows.moving import rows_on
 from downslope.solvers import Descent, Problem, solve
 from tests.reference import LOSSES, draw_target
 from tests.solvers.test_registry import GAPS, PENALTIES, reference
@@ -118,7 +118,7 @@ def test_past_two_to_the_31_elements(card, shape):
     if card.cuda.runtime.memGetInfo()[0] < 16 * shape[0] + 3 * 4 * np.prod(shape):
         pytest.skip("The GPU is too small")
     from downslope.rows import Block
-    from downslope.rows.devices import rows_where_x_is
+    from downslope.rows.moving import rows_where_x_is
 
     # Only the last rows are not 0, so the CPU can work out the answer from those alone.
     rng = np.random.default_rng(0)

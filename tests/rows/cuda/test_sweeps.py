@@ -8,8 +8,8 @@ import pytest
 from downslope.errors import OptionError
 from downslope.objective import Loss
 from downslope.rows import Block, Rows, second_moments
-from downslope.rows.devices import rows_on, rows_where_x_is
 from downslope.rows.exact import exact_gradient
+from downslope.rows.moving import rows_on, rows_where_x_is
 from downslope.rows.scored import count_rows, mean_of, row_losses, sums
 from tests.reference import LOSSES, draw_target
 from tests.storage import STORAGES, blocks, table
@@ -71,7 +71,7 @@ def test_each_storage(storage, n_rows):
 def test_curvature(name, n_rows):
     (gpu, cpu), loss = both("mixed", n_rows, name), LOSSES[name]
     for pairs in {True, loss.n_scores == 1}:
-        weigh = second_moments.by_curvature(
+        weigh = second_moments.Curvature(
             loss, cpu.centre, parameters_for(loss, cpu), pairs=pairs, damping=0.01
         )
         check_moments(gpu, cpu, weigh, loss.n_scores)

@@ -121,7 +121,7 @@ class LogisticRegressionCV(Searching, Classifier):
     def _check_classes(self, search: Search, splits: list[Split]) -> None:
         block, classes = search.per_row, self._new_classes
         codes = np.asarray(block.target, dtype=np.intp)
-        weights = np.ones(len(codes)) if block.weights is None else block.weights
+        weights = block.row_weights()
         totals = np.array([np.bincount(codes[t], weights[t], len(classes)) for t, _ in splits])
         lacking = classes[(totals == 0).any(axis=0) & (np.bincount(codes, weights) > 0)].tolist()
         if not lacking:

@@ -70,7 +70,7 @@ class Search:
             splits = [Split(positions[train], positions[test]) for train, test in pairs]
         except (ValueError, IndexError) as error:
             raise DataError(f"cv cannot split these rows. {error}") from None
-        weights = np.ones(block.n_rows) if block.weights is None else block.weights
+        weights = block.row_weights()
         splits = [split for split in splits if all(weights[side].any() for side in split)]
         if not splits:
             raise DataError("cv gave no fold with weighted rows both to train on and to score.")

@@ -28,7 +28,7 @@ from downslope.rows.sweep import Outcome, Outline, added
 
 if TYPE_CHECKING:
     from downslope.rows.cuda.scan import CudaScan
-    from downslope.rows.scan import Slots
+    from downslope.rows.loads import Slots
 
 Entry = tuple[Source, Outline, bool]
 

@@ -11,7 +11,8 @@ import numpy as np
 
 from downslope.rows.block import Block
 from downslope.rows.cuda.part import Part
-from downslope.rows.scan import OFFSET, TARGET, WEIGHT, Slots, Stretch
+from downslope.rows.loads import OFFSET, TARGET, WEIGHT, Slots
+from downslope.rows.scan import Stretch
 from downslope.rows.scored import count_rows
 from downslope.rows.select import Indices
 

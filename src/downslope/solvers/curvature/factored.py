@@ -11,7 +11,7 @@ from scipy.linalg import lapack
 from downslope.objective.formulas import MULTINOMIAL, SQUARED
 from downslope.objective.loss import Floats
 from downslope.rows.many_classes import class_hessian, has_many_classes
-from downslope.rows.second_moments import by_curvature, gram, triangular_factor
+from downslope.rows.second_moments import Curvature, gram, triangular_factor
 from downslope.solvers.curvature.dependence import WEAK, Dependence, centred, find_dependence
 from downslope.solvers.problem import Problem
 
@@ -61,7 +61,7 @@ def loss_hessian(
         if not np.isfinite(hessian).all():
             problem.refuse_overflow()
         return hessian.reshape(1, n_scores * width, -1)
-    weigh = by_curvature(problem.loss, problem.shift, parameters, pairs=coupled, damping=damping)
+    weigh = Curvature(problem.loss, problem.shift, parameters, pairs=coupled, damping=damping)
     several = problem.loss.kind == MULTINOMIAL
     n_sets = (n_scores * (n_scores - 1) // 2 if coupled else n_scores) if several else 1
     grams = gram(problem.rows, problem.shift, weigh, n_sets, single=single)
@@ -155,7 +155,7 @@ def _cholesky(
 
 def _from_rows(problem: Problem, parameters: Floats, scale: Floats, found: Dependence) -> Factor:
     """The same factor by QR, which loses half as many digits to ill-conditioning."""
-    weigh = by_curvature(problem.loss, problem.shift, parameters)
+    weigh = Curvature(problem.loss, problem.shift, parameters)
     from_loss = np.roll(triangular_factor(problem.rows, problem.shift, weigh), -1, axis=1) * scale
     from_penalty = np.sqrt(np.append(problem.penalty.l2, 0.0)) * scale
     stacked = np.vstack(

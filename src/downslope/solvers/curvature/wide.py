@@ -9,7 +9,7 @@ from scipy.linalg import svd
 
 from downslope.objective.formulas import MULTINOMIAL
 from downslope.objective.loss import Floats
-from downslope.rows.second_moments import by_curvature, diagonal, written_out
+from downslope.rows.second_moments import Curvature, diagonal, written_out
 from downslope.solvers.curvature.dependence import NULL, Mask, centred
 from downslope.solvers.problem import Problem
 
@@ -43,7 +43,7 @@ class Diagonal:
         self, problem: Problem, parameters: Floats, *, even: bool = False, damping: float = 0.0
     ) -> None:
         """With `even` all columns share one curvature, which keeps steps in the rows' span."""
-        weigh = by_curvature(problem.loss, problem.shift, parameters, pairs=False, damping=damping)
+        weigh = Curvature(problem.loss, problem.shift, parameters, pairs=False, damping=damping)
         n_sets = problem.loss.n_scores if problem.loss.kind == MULTINOMIAL else 1
         moments = diagonal(problem.rows, problem.shift, weigh, n_sets)
         if not np.isfinite(moments.sum()):
@@ -90,7 +90,7 @@ class RowSpace:
     """
 
     def __init__(self, problem: Problem, parameters: Floats) -> None:
-        weigh = by_curvature(problem.loss, problem.shift, parameters)
+        weigh = Curvature(problem.loss, problem.shift, parameters)
         rows = written_out(problem.rows, problem.shift, weigh)
         sums, squares = rows[:, -1] @ rows, np.einsum("ij,ij->j", rows, rows)
         if not np.isfinite(squares.sum()):

@@ -19,7 +19,7 @@ from scipy.linalg import lapack, rq, solve_triangular
 from downslope.objective.formulas import LOGISTIC, MULTINOMIAL, POISSON, SQUARED
 from downslope.objective.loss import Floats, Loss
 from downslope.rows.scored import OfRows, by_formula, count_rows, sums
-from downslope.rows.second_moments import Weighting, by_curvature, gram, triangular_factor
+from downslope.rows.second_moments import Curvature, Weighting, gram, triangular_factor
 from downslope.rows.threads import serial_blas
 from downslope.solvers.curvature.factored import Factor, Factoriser, loss_hessian
 from downslope.solvers.inference import validity
@@ -112,7 +112,7 @@ class _Fit:
             weigh = self._by(lambda _, scores, weights: weights * _expected(loss, scores))
             hessian = gram(problem.rows, problem.shift, weigh)[0]
         else:
-            weigh = by_curvature(loss, problem.shift, self.parameters)
+            weigh = Curvature(loss, problem.shift, self.parameters)
             hessian = loss_hessian(problem, self.parameters)[0]
         factorise = Factoriser()
         factor = factorise(problem, self.parameters, hessian)

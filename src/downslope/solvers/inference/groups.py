@@ -48,7 +48,7 @@ def _summed(
     width = len(shift) + 1
     sums = np.zeros((n_pools, len(coef) * width + 1))
     for block, groups in run:
-        weights = np.ones(block.n_rows) if block.weights is None else block.weights
+        weights = block.row_weights()
         # A row of weight 0 may overflow.
         rows = np.flatnonzero(weights)
         block, weights, pools = copy_rows(block, rows), weights[rows], groups[rows] % n_pools

@@ -50,7 +50,7 @@ class Stop(NamedTuple):
         """With no history: something for a solver to start from."""
         parameters = np.zeros(problem.shape)
         parameters[:, np.append(self.columns, -1)] = self.parameters
-        history = History(np.empty(0), np.empty(0), np.empty(0))
+        history = History.empty()
         return Result(*problem.to_user(parameters), self.loss, Status.CONVERGED, 0.0, history)
 
 

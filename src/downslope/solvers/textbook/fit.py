@@ -11,10 +11,10 @@ from downslope.errors import OptionError
 from downslope.objective.formulas import HUBER, QUANTILE
 from downslope.objective.loss import Floats
 from downslope.solvers.options import Descent
+from downslope.solvers.pairing import check_distributable, check_for_gpu
 from downslope.solvers.problem import Problem
 from downslope.solvers.result import FEW_PARAMETERS, Result, Status
 from downslope.solvers.textbook.batch import Batch, CompiledBatch
-from downslope.solvers.textbook.distributable import check_distributable, check_for_gpu
 from downslope.solvers.textbook.loop import Goal, Loop, Method
 from downslope.solvers.textbook.rules import POSITION, Rule
 from downslope.solvers.textbook.search import TRIAL_EPOCHS, RateSearch, search_rates

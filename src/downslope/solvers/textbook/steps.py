@@ -24,7 +24,8 @@ from downslope.objective.formulas import (
     squared,
 )
 from downslope.objective.loss import Floats
-from downslope.rows.scan import BEGIN, END, OFFSET, ROW, TARGET, WEIGHT, aligned_zeros, dense_row
+from downslope.rows.hardware import aligned_zeros
+from downslope.rows.loads import BEGIN, END, OFFSET, ROW, TARGET, WEIGHT, dense_row
 from downslope.solvers.textbook.rules import (
     ADAGRAD,
     ADAM,

@@ -12,8 +12,8 @@ from downslope.errors import CellError, DataError, DivergenceError
 from downslope.objective.formulas import HUBER, QUANTILE
 from downslope.objective.loss import Floats, Loss
 from downslope.rows.block import Block
-from downslope.rows.rows import LARGEST_CELL
-from downslope.rows.scan import Slots, loads_in_order
+from downslope.rows.loads import Slots
+from downslope.rows.scan import loads_in_order
 from downslope.solvers.options import Descent
 from downslope.solvers.problem import Problem
 from downslope.solvers.textbook import stream_steps as steps
@@ -139,7 +139,7 @@ def _first_parameters(problem: Problem, descent: Descent) -> Floats:
 
 
 def _failure(block: Block, descent: Descent, rate: float) -> Exception:
-    if (cell := block.first_cell_beyond(LARGEST_CELL)) is not None:
+    if (cell := block.first_unusable_cell()) is not None:
         return CellError(*cell)
     if descent.learning_rate == "auto":
         return DataError("The batch overflows the loss, so it was not used. Use a larger unit.")

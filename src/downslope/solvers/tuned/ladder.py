@@ -15,7 +15,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from downslope.errors import DataError
 from downslope.objective.formulas import MULTINOMIAL, QUANTILE, SQUARED
 from downslope.objective.loss import Floats
 from downslope.rows.many_classes import has_many_classes
@@ -254,10 +253,7 @@ def named_constants(problem: Problem, constant: Mask) -> tuple[int, ...]:
     """Those worth naming. Empty sparse columns under a penalty are commonplace."""
     if not constant.any():
         return ()
-    if (tiny := problem.rows.first_tiny_column()) is not None:
-        raise DataError(
-            f"Column {tiny} (counting from 0) has values too small to square. Use a smaller unit."
-        )
+    problem.rows.refuse_tiny_column()
     is_number = np.arange(len(constant)) < problem.rows.n_numbers
     return where(constant & (is_number | problem.penalty.free))
 

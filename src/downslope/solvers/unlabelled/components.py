@@ -20,8 +20,9 @@ import numpy as np
 from downslope.errors import DataError
 from downslope.objective.loss import Floats
 from downslope.rows.axes import covariance_times
-from downslope.rows.rows import ROUNDING, Rows
+from downslope.rows.rows import Rows
 from downslope.rows.second_moments import gram, written_out
+from downslope.rows.survey import ROUNDING
 from downslope.rows.sweep import added
 from downslope.rows.threads import in_order
 from downslope.solvers.unlabelled.krylov import Eigenpairs, leading_eigenpairs

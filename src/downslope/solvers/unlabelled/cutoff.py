@@ -74,7 +74,7 @@ def _tally(rows: Rows, yardstick: Yardstick) -> tuple[Floats, Floats]:
 
     def visit(block: Block) -> tuple[Floats, Floats]:
         distances = np.sqrt(yardstick.squares(block, n_jobs))
-        weights = np.ones(block.n_rows) if block.weights is None else block.weights
+        weights = block.row_weights()
         distances, weights = distances[weights > 0], weights[weights > 0]
         if not is_rounded or not len(distances):
             return distances, weights

@@ -119,7 +119,7 @@ def find_expectation(rows: Rows, column: int, support: float) -> Expectation:
 
     def labelled(block: Block) -> Block:
         others = _split(block, column, values)
-        weights = np.ones(block.n_rows) if block.weights is None else block.weights
+        weights = block.row_weights()
         if not (n_classes or values):
             return replace(others, weights=weights)
         target = np.asarray(others.target)

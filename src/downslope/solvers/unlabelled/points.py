@@ -9,7 +9,7 @@ import numpy as np
 from downslope.objective.loss import Floats
 from downslope.rows.block import Block
 from downslope.rows.rows import Rows
-from downslope.rows.select import Indices
+from downslope.rows.select import Indices, scattered_matrix
 from downslope.solvers.unlabelled.samples import dense, require_finite, weights_of
 
 
@@ -80,9 +80,5 @@ def _as_csr(block: Block, shift: Floats) -> Any:
     from scipy.sparse import csr_array, hstack
 
     parts = [] if block.numbers is None else [csr_array(block.numbers - shift[: block.n_numbers])]
-    for j, n_levels in enumerate(block.levels):
-        codes = np.asarray(block.codes)[:, j]
-        on = np.flatnonzero(codes >= 0)
-        parts.append(csr_array((np.ones(len(on)), (on, codes[on])), (len(codes), n_levels)))
-    parts += [] if block.sparse is None else [csr_array(block.sparse)]
+    parts += [scattered_matrix(block)] if block.n_numbers < block.n_columns else []
     return hstack(parts, "csr", np.float64)

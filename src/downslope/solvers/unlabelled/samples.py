@@ -46,10 +46,7 @@ def require_finite(sums: Any) -> None:
 @contextmanager
 def working_on(rows: Rows) -> Iterator[None]:
     """Hold BLAS to one thread, and name the cell of these rows that spoils any sum."""
-    if (column := rows.first_tiny_column()) is not None:
-        raise DataError(
-            f"Column {column} (counting from 0) has values too small to square. Use a smaller unit."
-        )
+    rows.refuse_tiny_column()
     try:
         with serial_blas, np.errstate(over="ignore", invalid="ignore", under="ignore"):
             yield

@@ -1,0 +1,29 @@
+"""Rows on the device that is to visit them."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from downslope.rows.block import Block
+from downslope.rows.devices import check_device, on_host
+from downslope.rows.rows import Rows
+
+
+def rows_where_x_is(block: Block, n_jobs: int | None) -> Rows:
+    """The block's rows, with their targets, weights and offsets moved to where X is."""
+    if (gpu := block.gpu) is not None:
+        from downslope.rows.cuda.rows import CudaRows
+
+        return CudaRows.holding([block], gpu, n_jobs)
+    target, weights, offsets = map(on_host, (block.target, block.weights, block.offsets))
+    return Rows([replace(block, target=target, weights=weights, offsets=offsets)], n_jobs)
+
+
+def rows_on(device: Any, rows: Rows) -> Rows:
+    """The same rows, visited by this device."""
+    if (gpu := check_device(device)) is None:
+        return rows
+    from downslope.rows.cuda.rows import CudaRows
+
+    return CudaRows.moved(rows, gpu)
