@@ -11,6 +11,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from downslope.arrays import Floats
 from downslope.errors import CellError, DataError, OptionError
 from downslope.estimators.conventions import Estimator, seed_from
 from downslope.estimators.design import Design, Layout, learn_design, match_design
@@ -27,7 +28,7 @@ from downslope.estimators.watching import (
     in_user_order,
     warm_start,
 )
-from downslope.objective.loss import Floats, Loss
+from downslope.objective.loss import Loss
 from downslope.objective.penalty import Penalty, check_l1_ratio, checked_factors
 from downslope.progress import ProgressBar
 from downslope.rows.block import Block

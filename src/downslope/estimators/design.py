@@ -13,12 +13,11 @@ from scipy import sparse
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
+from downslope.arrays import Floats, Indices
 from downslope.errors import CellError, DataError, OptionError
 from downslope.estimators import frames
-from downslope.objective.loss import Floats
 from downslope.rows.block import Block
 from downslope.rows.devices import gpu_of, on_host, using
-from downslope.rows.select import Indices
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 

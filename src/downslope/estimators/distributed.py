@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.base import is_classifier
 
+from downslope.arrays import Floats
 from downslope.estimators.targets import read_labels, require_weight, with_weights
-from downslope.objective.loss import Floats, Loss
+from downslope.objective.loss import Loss
 from downslope.rows.block import Block
 from downslope.rows.rows import Rows
 

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from downslope.arrays import Floats
 from downslope.errors import DataError
 from downslope.estimators.design import learn_design, match_design
 from downslope.estimators.summary import Fit, Summary
-from downslope.objective.loss import Floats
 from downslope.rows.block import Block
 from downslope.solvers.dispatch import solve
 from downslope.solvers.inference import Withheld, check_level, estimate_covariance

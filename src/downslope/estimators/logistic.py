@@ -13,11 +13,12 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 
+from downslope.arrays import Floats
 from downslope.errors import DataError, OptionError
 from downslope.estimators.base import LinearModel, Shape
 from downslope.estimators.design import by_partition, computed
 from downslope.estimators.targets import read_labels
-from downslope.objective.loss import Floats, Loss
+from downslope.objective.loss import Loss
 from downslope.objective.penalty import strength_from_inverse
 from downslope.rows.block import Block
 from downslope.rows.devices import beside, class_totals

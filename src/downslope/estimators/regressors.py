@@ -12,11 +12,12 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
+from downslope.arrays import Floats
 from downslope.errors import OptionError
 from downslope.estimators.base import LinearModel, Shape
 from downslope.estimators.design import by_partition, computed
 from downslope.estimators.targets import read_numbers
-from downslope.objective.loss import Floats, Loss
+from downslope.objective.loss import Loss
 from downslope.objective.penalty import strength_per_mean, strength_per_sum
 from downslope.rows.block import Block
 

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from downslope.arrays import Floats, Indices
 from downslope.errors import DataError, OptionError
 from downslope.estimators.design import Layout, match_design
 from downslope.estimators.targets import read_numbers, read_weights
 from downslope.objective.formulas import MULTINOMIAL, SQUARED
-from downslope.objective.loss import Floats, Loss
+from downslope.objective.loss import Loss
 from downslope.rows.predict import predict_scores
-from downslope.rows.select import Indices
 from downslope.solvers.inference import Covariance, Withheld
 from downslope.training.estimates_table import INTERCEPT, describe_errors, estimates_rows
 from downslope.training.text import bullets, number, paragraphs, table

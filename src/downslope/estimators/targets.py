@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import column_or_1d
 
+from downslope.arrays import Floats
 from downslope.errors import DataError
-from downslope.objective.loss import Floats
 from downslope.rows.block import Block
 from downslope.rows.devices import beside, gpu_of, on_host
 

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
-from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from downslope.arrays import Floats
+from downslope.checks import is_share
 from downslope.errors import DataError, OptionError
 from downslope.estimators.design import Design
-from downslope.objective.loss import Floats, Loss
+from downslope.objective.loss import Loss
 from downslope.rows.block import Block
 from downslope.rows.rows import Rows
 from downslope.rows.scored import count_rows
@@ -26,7 +27,7 @@ DEFAULT_SHARE = 0.1
 
 
 def check_share(share: Any) -> None:
-    if share is not None and not (isinstance(share, Real) and 0 < float(share) < 1):
+    if share is not None and not is_share(share):
         raise OptionError(f"validation_fraction must lie between 0 and 1, not {share!r}.")
 
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from downslope.objective.loss import Floats
+from downslope.arrays import Floats
 
 # Each contour is this share of the last one's distance from the best line.
 _SPACING = 0.72

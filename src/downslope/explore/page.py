@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from downslope.arrays import Floats
 from downslope.explore.bowl import Bowl
 from downslope.explore.points import Points
 from downslope.explore.runs import N_EPOCHS, Course, Run, least_squares
-from downslope.objective.loss import Floats
 from downslope.report.page import render
 from downslope.rows.threads import serial_blas
 from downslope.solvers import Descent, Result, solve

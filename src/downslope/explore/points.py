@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from downslope.arrays import Floats
 from downslope.errors import DataError, OptionError
-from downslope.objective.loss import Floats
+from downslope.phrases import counted
 from downslope.tables import Chunk, Kind, ReadOptions, Table, read_table, remarks_on
-from downslope.tables.names import counted
 
 # More would hide one another, and one epoch of stochastic descent would be the whole story.
 MOST_POINTS = 200

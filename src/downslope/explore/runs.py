@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from downslope.objective.loss import Floats, Loss
+from downslope.arrays import Floats, Indices
+from downslope.objective.loss import Loss
 from downslope.objective.penalty import Penalty
 from downslope.rows import Block, Rows
 from downslope.rows.loads import ROW
 from downslope.rows.scan import Scan
-from downslope.rows.select import Indices
 from downslope.solvers import Descent, Problem, Status, Watch
 from downslope.solvers.textbook.fit import method_for
 from downslope.solvers.textbook.loop import Goal, Loop

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import NamedTuple, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
+from downslope.arrays import Floats
 from downslope.errors import DataError, OptionError
 from downslope.objective.formulas import (
     GAMMA,
@@ -20,8 +20,6 @@ from downslope.objective.formulas import (
     TWEEDIE_IDENTITY,
     tabulate,
 )
-
-Floats = NDArray[np.float64]
 
 _NAMES = {
     SQUARED: "squared",

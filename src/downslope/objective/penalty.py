@@ -7,11 +7,12 @@ from functools import cached_property
 from numbers import Real
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from downslope.arrays import Floats, Indices, Mask
 from downslope.errors import OptionError
 from downslope.objective.formulas import SQUARED
-from downslope.objective.loss import Floats, Loss
+from downslope.objective.loss import Loss
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class Penalty:
         return not (self.positive or self.l1.any())
 
     @cached_property
-    def free(self) -> NDArray[np.bool_]:
+    def free(self) -> Mask:
         """The columns that carry no penalty."""
         return np.asarray((self.l1 == 0) & (self.l2 == 0))
 
@@ -73,7 +74,7 @@ class Penalty:
             at_zero += np.maximum(gradient - self.l1, 0)
         return np.where(coef == 0, at_zero, gradient + np.sign(coef) * self.l1)
 
-    def of_columns(self, columns: NDArray[np.intp]) -> Penalty:
+    def of_columns(self, columns: Indices) -> Penalty:
         return Penalty(self.l1[columns], self.l2[columns], self.positive)
 
 

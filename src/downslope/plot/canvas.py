@@ -13,9 +13,8 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.text import Text
 
-from downslope.objective.loss import Floats
+from downslope.arrays import Floats, Indices
 from downslope.plot.palette import BLUE, MUTED, RULE, SERIES
-from downslope.rows.select import Indices
 from downslope.training.text import printable
 
 MOST_DOTS = 2_000

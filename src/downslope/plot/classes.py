@@ -8,8 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
+from downslope.arrays import Floats
 from downslope.errors import DataError
-from downslope.objective.loss import Floats
 from downslope.plot.canvas import axes, labelled, legend, literal, rows_note, style
 from downslope.plot.effects import quantity
 from downslope.plot.misses import diagonal, group_means

@@ -9,8 +9,8 @@ import numpy as np
 from matplotlib import dates
 from matplotlib.axes import Axes
 
+from downslope.arrays import Floats
 from downslope.errors import OptionError
-from downslope.objective.loss import Floats
 from downslope.plot.canvas import MOST_DOTS, axes, dots, labelled, legend, literal, sampled, style
 from downslope.plot.palette import BLUE, INK, MUTED, RED, SERIES
 from downslope.plot.sources import classes_of, fitted, require_data, run_of, target_of, targets

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from downslope.arrays import Floats
 from downslope.errors import OptionError
-from downslope.objective.loss import Floats, Loss
+from downslope.objective.loss import Loss
 from downslope.objective.penalty import Penalty
 from downslope.plot.canvas import axes, labelled, legend, literal, outline, rows_note
 from downslope.plot.losses import history_of

@@ -10,8 +10,8 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from downslope.arrays import Floats
 from downslope.errors import DivergenceError, OptionError
-from downslope.objective.loss import Floats
 from downslope.plot.canvas import axes, labelled, legend, literal, log_scale, outline, style
 from downslope.plot.palette import BLUE, GREEN, INK, MUTED, ORANGE, RED
 from downslope.plot.sources import fitted, run_of

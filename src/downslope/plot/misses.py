@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from downslope.objective.loss import Floats
+from downslope.arrays import Floats
 from downslope.plot.canvas import axes, dots, labelled, legend
 from downslope.plot.palette import INK, RED
 from downslope.plot.sources import judged

@@ -9,8 +9,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
+from downslope.arrays import Floats
 from downslope.errors import OptionError
-from downslope.objective.loss import Floats
 from downslope.plot.canvas import axes, labelled, legend, literal, log_scale, style
 from downslope.plot.palette import BLUE, INK, MUTED, SERIES
 from downslope.plot.sources import classes_of, fitted, require_data, run_of

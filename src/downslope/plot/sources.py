@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from downslope.arrays import Floats
 from downslope.errors import DataError, OptionError
-from downslope.objective.loss import Floats
 from downslope.plot.canvas import literal, rows_note
 from downslope.training.evaluation import evaluate
 from downslope.training.model import Model

@@ -10,8 +10,8 @@ from matplotlib import patheffects, ticker
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
+from downslope.arrays import Floats
 from downslope.errors import OptionError
-from downslope.objective.loss import Floats
 from downslope.plot.canvas import axes, labelled, legend, literal, log_scale, rows_note
 from downslope.plot.palette import BLUE, INK, MUTED, RED, RULE, SERIES
 from downslope.plot.sources import fitted

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from downslope.objective.loss import Floats
+from downslope.arrays import Floats
+from downslope.phrases import counted, listed
 from downslope.tables import Kind
 from downslope.tables.meaning.dates import date_text
-from downslope.tables.names import counted, listed
 from downslope.training.effects import Effect
 from downslope.training.model import Model
 from downslope.training.scores import Metric

@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 
 from downslope import plot
 from downslope.errors import DivergenceError
+from downslope.phrases import counted
 from downslope.plot.canvas import axes, labelled, legend, log_scale
 from downslope.plot.effects import draw_effect
 from downslope.plot.palette import BLUE, RED
@@ -18,7 +19,6 @@ from downslope.report.answer import answer, swing
 from downslope.report.command import reproduction
 from downslope.report.figures import Picture, picture
 from downslope.report.page import render
-from downslope.tables.names import counted
 from downslope.training.effects import Effect, Effects
 from downslope.training.files import check_destination, replacing
 from downslope.training.model import Model, Shown

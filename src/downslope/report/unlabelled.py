@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from downslope import plot
+from downslope.phrases import counted
 from downslope.plot.unlabelled import culprits, silhouettes
 from downslope.report.command import reproduction
 from downslope.report.document import MOST_COLUMNS, MOST_NOTES
@@ -13,7 +14,6 @@ from downslope.report.figures import Picture, picture
 from downslope.report.page import render
 from downslope.tables import Encoder
 from downslope.tables.features.terms import Calendar, Category
-from downslope.tables.names import counted
 from downslope.training.files import check_destination, replacing
 from downslope.training.unlabelled import Clustering, Detection, Reduction
 from downslope.training.unlabelled.base import UnlabelledModel

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from downslope.arrays import Floats
 from downslope.compiled import kernel
-from downslope.objective.loss import Floats
 from downslope.rows.block import Block
 from downslope.rows.expand import entry_scratch, number_tiles
 from downslope.rows.products import scattered_entries

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from downslope.arrays import Floats
 from downslope.rows.devices import gpu_of
 
 # Sums of squares of larger cells could overflow.
@@ -35,9 +36,9 @@ class Block:
     codes: NDArray[np.int32] | None = None
     levels: tuple[int, ...] = ()
     sparse: Any = None
-    target: NDArray[np.float64] | None = None
-    weights: NDArray[np.float64] | None = None
-    offsets: NDArray[np.float64] | None = None
+    target: Floats | None = None
+    weights: Floats | None = None
+    offsets: Floats | None = None
 
     @property
     def n_rows(self) -> int:
@@ -58,7 +59,7 @@ class Block:
         """The GPU that holds X, if one does. Its arrays are then CuPy's."""
         return gpu_of(self.numbers if self.sparse is None else self.sparse.data)
 
-    def row_weights(self) -> NDArray[np.float64]:
+    def row_weights(self) -> Floats:
         return np.ones(self.n_rows) if self.weights is None else self.weights
 
     def first_unusable_cell(self) -> tuple[int, int, float] | None:

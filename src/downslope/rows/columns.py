@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from downslope.objective.loss import Floats, Loss
+from downslope.arrays import Floats, Indices
+from downslope.objective.loss import Loss
 from downslope.rows.block import Block
 from downslope.rows.predict import predict_scores
 from downslope.rows.rows import Rows
-from downslope.rows.select import Indices, joined, scattered_matrix, take_columns
+from downslope.rows.select import joined, scattered_matrix, take_columns
 from downslope.rows.sweep import added
 from downslope.rows.threads import for_each, in_order
 

@@ -11,7 +11,7 @@ import numpy as np
 from downslope.errors import OptionError
 
 if TYPE_CHECKING:
-    from downslope.objective.loss import Floats
+    from downslope.arrays import Floats
 
 # DLPack's codes for CUDA's own memory and for managed memory.
 _CUDA_MEMORY = (2, 13)

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from downslope.arrays import Floats
 from downslope.compiled import exact_inner, exact_kernel
-from downslope.objective.loss import Floats
 from downslope.rows.expand import full_tiles
 from downslope.rows.hardware import fused_multiply_add
 from downslope.rows.span import Span

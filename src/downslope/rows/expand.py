@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from downslope.arrays import Floats
 from downslope.compiled import kernel
-from downslope.objective.loss import Floats
 from downslope.rows.products import scattered_entries
 from downslope.rows.span import Span
 

@@ -9,7 +9,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from downslope.objective.loss import Floats
+from downslope.arrays import Floats
 
 # The numbers in a cache line.
 LINE = 8

@@ -11,10 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from downslope.arrays import Floats, Indices
 from downslope.compiled import inner, kernel
-from downslope.objective.loss import Floats
 from downslope.rows.products import fetch_rows, scattered_entries
-from downslope.rows.select import Indices
 from downslope.rows.span import Span
 
 _FETCH_AHEAD = 6

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from downslope.objective.loss import Floats
+from downslope.arrays import Floats
 from downslope.rows.expand import number_tiles
 from downslope.rows.span import Span
 from downslope.rows.sweep import Sweeper

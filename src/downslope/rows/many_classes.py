@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from downslope.objective.loss import Floats, Loss
+from downslope.arrays import Floats
+from downslope.objective.loss import Loss
 from downslope.rows.expand import full_tiles
 from downslope.rows.span import Span
 from downslope.rows.sweep import Sweeper

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from downslope.arrays import Floats
 from downslope.compiled import kernel
-from downslope.objective.loss import Floats
 from downslope.rows.axes import coordinates, tiles_with_products
 from downslope.rows.block import Block
 from downslope.rows.expand import entry_scratch

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from downslope.arrays import Floats
 from downslope.compiled import inner, kernel
-from downslope.objective.loss import Floats
 from downslope.rows.expand import entry_scratch, number_tiles
 from downslope.rows.hardware import aligned_zeros
 from downslope.rows.products import fetch_rows, scattered_entries

@@ -3,8 +3,8 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from downslope.arrays import Floats
 from downslope.compiled import inner, kernel, spliced
 from downslope.objective.formulas import (
     LOGISTIC,
@@ -27,7 +27,7 @@ LOSS, SQUARED_SLOPE = range(2)
 NO_CURVATURES = np.empty((0, 0))
 
 
-def new_scratch(span: Span, n_scores: int) -> NDArray[np.float64]:
+def new_scratch(span: Span, n_scores: int) -> Floats:
     return np.empty((3, n_scores, span.tile))
 
 

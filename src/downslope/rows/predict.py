@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from downslope.objective.loss import Floats
+from downslope.arrays import Floats
 from downslope.rows.block import Block
 from downslope.rows.passes import write_scores
 from downslope.rows.span import Span, cut

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from downslope.objective.loss import Floats, Loss
+from downslope.arrays import Floats, Indices
+from downslope.objective.loss import Loss
 from downslope.rows.block import Block
 from downslope.rows.passes import (
     LOSS,
@@ -18,7 +19,7 @@ from downslope.rows.passes import (
     new_scratch,
     write_scores,
 )
-from downslope.rows.select import Indices, copy_rows, joined, rows_at, spread_marks, take_columns
+from downslope.rows.select import copy_rows, joined, rows_at, spread_marks, take_columns
 from downslope.rows.span import Span, slices
 from downslope.rows.survey import Surveyor
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from downslope.objective.loss import Floats
+from downslope.arrays import Floats, Indices
 from downslope.rows.block import Block
 from downslope.rows.expand import entry_scratch
 from downslope.rows.hardware import LINE, aligned_zeros
@@ -23,7 +23,6 @@ from downslope.rows.loads import (
     load_rows,
     new_load,
 )
-from downslope.rows.select import Indices
 from downslope.rows.span import Span, whole_span
 from downslope.rows.sweep import Sweeper
 from downslope.rows.threads import in_order

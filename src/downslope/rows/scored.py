@@ -7,8 +7,9 @@ from functools import singledispatch
 
 import numpy as np
 
+from downslope.arrays import Floats
 from downslope.objective.formulas import MULTINOMIAL
-from downslope.objective.loss import Floats, Loss
+from downslope.objective.loss import Loss
 from downslope.rows.block import Block
 from downslope.rows.many import product_tiles
 from downslope.rows.passes import write_scores

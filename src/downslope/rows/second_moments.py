@@ -15,9 +15,10 @@ from typing import Any
 
 import numpy as np
 
+from downslope.arrays import Floats
 from downslope.compiled import kernel
 from downslope.objective.formulas import MULTINOMIAL, SQUARED
-from downslope.objective.loss import Floats, Loss
+from downslope.objective.loss import Loss
 from downslope.rows.expand import entry_scratch, full_tiles
 from downslope.rows.outer_products import NARROW, PADDING, add_products
 from downslope.rows.passes import add_gradient, new_scratch

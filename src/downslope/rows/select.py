@@ -10,12 +10,10 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from downslope.objective.loss import Floats
+from downslope.arrays import Floats, Indices
 from downslope.rows.block import Block
 from downslope.rows.devices import beside, gpu_of
 from downslope.rows.threads import for_each
-
-Indices = NDArray[np.intp]
 
 PER_ROW = ("numbers", "codes", "sparse", "target", "weights", "offsets")
 _CELLS_PER_COPY = 2**18

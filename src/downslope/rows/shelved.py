@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from downslope.objective.loss import Floats
+from downslope.arrays import Floats
 from downslope.rows.block import Block
 from downslope.rows.rows import Rows
 from downslope.rows.shelves import Shelf

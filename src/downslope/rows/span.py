@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from downslope.arrays import Floats
 from downslope.rows.block import Block
 from downslope.rows.threads import power_of_two_below
 
@@ -30,9 +31,9 @@ class Span(NamedTuple):
     codes: Any
     sparse: Any  # CSR's (values, columns, row starts)
     edges: NDArray[np.int64]  # The first column of each category, then of the sparse part.
-    target: NDArray[np.float64]  # (rows, targets)
-    weights: NDArray[np.float64]  # Empty if all are 1.
-    offsets: NDArray[np.float64]  # Empty if all are 0.
+    target: Floats  # (rows, targets)
+    weights: Floats  # Empty if all are 1.
+    offsets: Floats  # Empty if all are 0.
     tile: int  # Rows that are scored at once, and are still in the cache for their gradient.
     start: int
     stop: int
@@ -45,7 +46,7 @@ class Span(NamedTuple):
     def is_dense(self) -> bool:
         return self.codes is None and self.sparse is None
 
-    def row_weights(self) -> NDArray[np.float64]:
+    def row_weights(self) -> Floats:
         if len(self.weights):
             return self.weights[self.start : self.stop]
         return np.ones(self.stop - self.start)
@@ -113,7 +114,7 @@ def _frozen(array: NDArray[Any]) -> NDArray[Any]:
     return view
 
 
-def _floats(array: NDArray[Any]) -> NDArray[np.float64]:
+def _floats(array: NDArray[Any]) -> Floats:
     return _frozen(np.ascontiguousarray(array, dtype=np.float64))
 
 

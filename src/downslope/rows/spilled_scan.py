@@ -11,11 +11,12 @@ from itertools import accumulate
 
 import numpy as np
 
+from downslope.arrays import Indices
 from downslope.rows.block import Block
 from downslope.rows.loads import Slots
 from downslope.rows.scan import Scan, Stretch
 from downslope.rows.scored import count_rows
-from downslope.rows.select import Indices, copy_rows, joined
+from downslope.rows.select import copy_rows, joined
 from downslope.rows.shelved import ShelvedRows
 from downslope.rows.sweep import Sweeper
 

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from downslope.arrays import Floats, Indices
 from downslope.errors import DataError
 from downslope.objective.formulas import MULTINOMIAL
-from downslope.objective.loss import Floats, Loss
+from downslope.objective.loss import Loss
 from downslope.rows.block import LARGEST_CELL, Block
 from downslope.rows.devices import beside, class_totals, on_host
 from downslope.rows.second_moments import diagonal
-from downslope.rows.select import Indices, rows_at, spread_marks
+from downslope.rows.select import rows_at, spread_marks
 from downslope.rows.sweep import Sweeper
 
 _ROWS_FOR_CENTRE = 33

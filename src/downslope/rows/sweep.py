@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from downslope.objective.loss import Floats
+from downslope.arrays import Floats
 from downslope.rows.block import Block
 from downslope.rows.span import FEWEST_CELLS, Span, cut, work_in
 from downslope.rows.threads import count_threads, in_batches, in_order, power_of_two_below

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from downslope.arrays import Floats
 from downslope.compiled import inner, kernel
-from downslope.objective.loss import Floats
 from downslope.objective.penalty import Penalty
 
 # A column with less of its own than this is nearly a combination of the active ones.

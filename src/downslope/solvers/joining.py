@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from downslope.objective.loss import Floats
+from downslope.arrays import Floats, Indices
 from downslope.objective.penalty import Penalty
-from downslope.rows.select import Indices
 
 # A coefficient at 0 is optimal up to an urgency of 1, give or take rounding.
 WANTED = 1 + 1e-9

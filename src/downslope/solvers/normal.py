@@ -13,8 +13,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from downslope.arrays import Floats
 from downslope.errors import OptionError
-from downslope.objective.loss import Floats
 from downslope.rows.exact import exact_gradient
 from downslope.rows.rows import Evaluation, Rows
 from downslope.rows.second_moments import gram_with_targets

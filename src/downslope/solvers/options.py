@@ -6,9 +6,9 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral, Real
 from typing import Any, NoReturn
 
+from downslope.checks import is_finite, is_whole
 from downslope.errors import OptionError
 
 SOLVERS = ("auto", "batch", "minibatch", "sgd", "normal")
@@ -93,11 +93,7 @@ class Descent:
 
 
 def _is_number(value: Any, least: float, below: float = math.inf) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and least <= float(value) < below
-
-
-def _is_count(value: Any, least: int = 1) -> bool:
-    return isinstance(value, Integral) and _is_number(value, least)
+    return is_finite(value) and not isinstance(value, bool) and least <= float(value) < below
 
 
 def _is_rate(value: Any) -> bool:
@@ -134,7 +130,7 @@ def _refuse(name: str, value: Any, wanted: str) -> NoReturn:
 
 _DEFAULTS = {name: field.default for name, field in Descent.__dataclass_fields__.items()}
 _SWITCH = (lambda value: not hasattr(value, "__len__") and value in (0, 1), "True or False")
-_COUNT = (_is_count, "a whole number, 1 or more")
+_COUNT = (is_whole, "a whole number, 1 or more")
 _SHARE = (lambda value: _is_number(value, 0, 1), "a number from 0 to under 1")
 _CHECKS: dict[str, tuple[Callable[[Any], bool], str]] = {
     "solver": _one_of(SOLVERS),
@@ -152,5 +148,5 @@ _CHECKS: dict[str, tuple[Callable[[Any], bool], str]] = {
     "init": (_is_start, "'zeros', 'random', or finite coefficients followed by the intercept"),
     "early_stopping": _SWITCH,
     "patience": _COUNT,
-    "random_state": (lambda value: _is_count(value, 0), "a whole number, 0 or more"),
+    "random_state": (lambda value: is_whole(value, 0), "a whole number, 0 or more"),
 }

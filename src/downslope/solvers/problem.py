@@ -13,15 +13,14 @@ from functools import cached_property
 from typing import NamedTuple, NoReturn
 
 import numpy as np
-from numpy.typing import NDArray
 
+from downslope.arrays import Floats, Indices, Mask
 from downslope.errors import CellError, DataError
 from downslope.objective.formulas import TWEEDIE_IDENTITY
-from downslope.objective.loss import Floats, Loss
+from downslope.objective.loss import Loss
 from downslope.objective.penalty import Penalty
 from downslope.rows.rows import Evaluation, Rows
 from downslope.rows.second_moments import diagonal
-from downslope.rows.select import Indices
 from downslope.rows.survey import ROUNDING
 
 # The gap is measured against the least loss, but never against less than this share of the
@@ -112,7 +111,7 @@ class Problem:
         return means, squares - means * sums, rounding
 
     @cached_property
-    def constant_columns(self) -> NDArray[np.bool_]:
+    def constant_columns(self) -> Mask:
         _, spread, rounding = self.centred(*diagonal(self.rows, self.shift)[0])
         return spread <= rounding
 

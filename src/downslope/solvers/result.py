@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from downslope.objective.loss import Floats, Loss
+from downslope.arrays import Floats
+from downslope.objective.loss import Loss
 
 if TYPE_CHECKING:
     from downslope.solvers.textbook.search import RateSearch

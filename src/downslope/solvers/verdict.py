@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from downslope.errors import ConvergenceWarning, DataWarning, DivergenceError
 from downslope.objective.formulas import SQUARED
+from downslope.phrases import counted
 from downslope.solvers.result import History, Result, Status
 
 _MOST_NAMES = 8
@@ -23,8 +24,8 @@ def concerns(result: Result, names: Sequence[str] | None = None) -> list[Warning
     if result.status in (Status.OUT_OF_EPOCHS, Status.STALLED):
         found.append(
             ConvergenceWarning(
-                f"Training {result.status} after {_epochs(result.n_iter)}, with the loss "
-                f"{_excess(result)}. {_advice(result)}"
+                f"Training {result.status} after {counted(result.n_iter, 'epoch')}, with the "
+                f"loss {_excess(result)}. {_advice(result)}"
             )
         )
     which = "these are the smallest" if result.state is None else "these are one choice"
@@ -72,15 +73,11 @@ def divergence(history: History, stable_rate: float | None, *, is_exact: bool) -
         about = "" if is_exact else "about "
         advice = f"The largest stable rate is {about}{stable_rate:.3g}: go below it"
     return DivergenceError(
-        f"Training diverged after {_epochs(len(history))} at learning rate {history.step[-1]:g}. "
-        f"{advice}, or leave it at 'auto'.",
+        f"Training diverged after {counted(len(history), 'epoch')} at learning rate "
+        f"{history.step[-1]:g}. {advice}, or leave it at 'auto'.",
         history,
         stable_rate,
     )
-
-
-def _epochs(count: int) -> str:
-    return f"{count:,} epoch{'s' * (count != 1)}"
 
 
 def _listed(columns: Sequence[int], names: Sequence[str] | None) -> str:

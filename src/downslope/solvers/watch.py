@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 if TYPE_CHECKING:
-    from downslope.objective.loss import Floats
+    from downslope.arrays import Floats
     from downslope.rows.rows import Rows
     from downslope.solvers.result import Result
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from downslope.errors import DataError
+from downslope.phrases import listed
 from downslope.progress import report_reading
 from downslope.rows.shelves import Drawers
 from downslope.tables.formats.parts import Categories, Dates, Request
@@ -21,7 +22,6 @@ from downslope.tables.meaning.text import without_values
 from downslope.tables.names import (
     find_name,
     is_unnamed,
-    listed,
     match_names,
     name_key,
     no_such_column,

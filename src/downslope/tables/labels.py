@@ -14,9 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Codes = NDArray[np.int32]
-Mask = NDArray[np.bool_]
+from downslope.arrays import Codes, Floats, Mask
 
 MISSING = -1
 """The code of an empty cell."""

@@ -1,4 +1,4 @@
-"""Column names: making them unique, finding them as people type them, and listing them."""
+"""Column names: making them unique, and finding them as people type them."""
 
 import re
 import unicodedata
@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
 
 from downslope.errors import DataError
+from downslope.phrases import listed
 from downslope.tables.labels import tidy
 
 
@@ -99,22 +100,6 @@ def no_such_column(wanted: str, names: Collection[str], source: str) -> DataErro
     return DataError(f"{source} has no column {wanted!r}. {advice}")
 
 
-def listed(names: Sequence[str], most: int = 6) -> str:
-    """Quoted names for a sentence. Quoting also disarms terminal control characters."""
-    shown = [quoted(name) for name in names[:most]]
-    if len(names) > most:
-        shown.append(f"{len(names) - most:,} more")
-    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
-
-
-def quoted(text: str) -> str:
-    return repr(text if len(text) <= 60 else text[:57] + "...")
-
-
 def row_of(source: str, row: int) -> str:
     """Where a row stands, for a message; `row` counts from 0."""
     return f"row {row + 1:,} of {source}"
-
-
-def counted(number: float, noun: str) -> str:
-    return f"{number:,.0f} {noun}{'' if number == 1 else 's'}"

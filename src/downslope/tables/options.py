@@ -3,9 +3,9 @@
 import codecs
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
+from downslope.checks import require_whole
 from downslope.errors import OptionError
 
 
@@ -44,7 +44,7 @@ class ReadOptions:
         if self.decimal not in (None, ".", ","):
             raise OptionError(f"--decimal is '.' or ',', not {self.decimal!r}.")
         if self.skip_lines is not None:
-            _require_whole("--skip-lines", self.skip_lines, least=0)
+            require_whole("--skip-lines", self.skip_lines, least=0)
         if self.separator is not None:
             mark = {"tab": "\t", "\\t": "\t", "space": " "}.get(self.separator, self.separator)
             if len(mark) != 1 or mark in '"\r\n':
@@ -88,7 +88,7 @@ class FeatureOptions:
         if isinstance(splines, bool):
             object.__setattr__(self, "splines", "all" if splines else None)
         _store_as_texts(self, "features", "drop", "log", "splines", "interact")
-        _require_whole("--degree", self.degree, least=1)
+        require_whole("--degree", self.degree, least=1)
 
 
 def _store_as_texts(options: object, *fields: str) -> None:
@@ -102,8 +102,3 @@ def _store_as_texts(options: object, *fields: str) -> None:
             given = [given]
         texts = (":".join(map(str, v)) if isinstance(v, tuple | list) else str(v) for v in given)
         object.__setattr__(options, field, tuple(texts))
-
-
-def _require_whole(flag: str, value: Any, least: int) -> None:
-    if not isinstance(value, Integral) or int(value) < least:
-        raise OptionError(f"{flag} is a whole number of at least {least}, not {value!r}.")

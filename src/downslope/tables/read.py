@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from downslope.errors import DataError
+from downslope.phrases import listed
 from downslope.progress import ProgressBar, report_reading
 from downslope.rows.shelves import Drawers, Place, Shelf
 from downslope.tables.gather import Gathered, Gatherer
@@ -19,13 +20,7 @@ from downslope.tables.limits import MAX_LEVELS
 from downslope.tables.meaning.drafts import Draft, Recipe, Settled, Survey
 from downslope.tables.meaning.kinds import known_column, new_column
 from downslope.tables.meaning.text import text_column
-from downslope.tables.names import (
-    find_name,
-    is_unnamed,
-    listed,
-    place_of,
-    split_names,
-)
+from downslope.tables.names import find_name, is_unnamed, place_of, split_names
 from downslope.tables.options import ReadOptions
 from downslope.tables.questions import Inquiry, Question, ask, inquire
 from downslope.tables.sources import shards_of

@@ -9,18 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from downslope.arrays import Codes, Floats
 from downslope.errors import DataError
-from downslope.tables.labels import (
-    TRUTH,
-    Codes,
-    Floats,
-    LabelIndex,
-    Labels,
-    LabelTally,
-    in_natural_order,
-)
+from downslope.phrases import counted, listed, quoted
+from downslope.tables.labels import TRUTH, LabelIndex, Labels, LabelTally, in_natural_order
 from downslope.tables.limits import MAX_LEVELS
-from downslope.tables.names import counted, find_name, listed, quoted, row_of
+from downslope.tables.names import find_name, row_of
 from downslope.tables.questions import Question, ask
 from downslope.tables.records import UNSAVED, from_plain, to_plain
 

@@ -6,8 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from downslope.arrays import Floats
 from downslope.errors import DataError
-from downslope.objective.loss import Floats
+from downslope.phrases import counted
 from downslope.rows import Block, Rows
 from downslope.rows.axes import coordinates
 from downslope.solvers import Result
@@ -16,7 +17,6 @@ from downslope.solvers.unlabelled.components import principal_components
 from downslope.solvers.unlabelled.options import count_or_share
 from downslope.solvers.watch import Watch
 from downslope.tables import Encoder
-from downslope.tables.names import counted
 from downslope.training.objective import Objective
 from downslope.training.options import Options
 from downslope.training.penalties import Chosen

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from downslope.errors import DataError
+from downslope.phrases import counted
 from downslope.rows.shelves import Shelf
 from downslope.tables import Encoder, Table, learn_encoder, remarks_on
-from downslope.tables.names import counted
 from downslope.training.design import Design, Piece
 from downslope.training.options import Options
 from downslope.training.outcome import Observed, Outcome

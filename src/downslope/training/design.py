@@ -9,13 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from downslope.objective.loss import Floats
+from downslope.arrays import Codes, Floats, Mask
 from downslope.rows import Block, Rows
 from downslope.rows.select import copy_rows
 from downslope.rows.shelves import Shelf
 from downslope.solvers.inference.groups import Groups
 from downslope.tables import Chunk, Encoder
-from downslope.tables.labels import Codes, Mask
 from downslope.training.outcome import Observed, Outcome
 from downslope.training.splits.parts import Part
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from downslope.arrays import Floats
 from downslope.errors import OptionError
-from downslope.objective.loss import Floats
 from downslope.rows import Block, Rows, predict_scores
 from downslope.solvers.inference import Covariance
 from downslope.tables import Chunk, Kind

@@ -7,14 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from downslope.arrays import Floats, Mask
 from downslope.errors import CellError, DataError
-from downslope.objective.loss import Floats
 from downslope.rows import predict_scores
 from downslope.solvers import Result, concerns
 from downslope.solvers.inference.groups import Groups
 from downslope.solvers.watch import Epoch, Watch
 from downslope.tables import Encoder
-from downslope.tables.labels import Mask
 from downslope.training.dataset import Dataset
 from downslope.training.design import Design, Piece
 from downslope.training.judging import Asked, Judged, judge

@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from downslope.objective.loss import Floats
+from downslope.arrays import Floats, Indices, Mask
 from downslope.rows import Block
-from downslope.rows.select import Indices, copy_rows
+from downslope.rows.select import copy_rows
 from downslope.rows.shelves import Shelf
-from downslope.tables.labels import Mask
 from downslope.training.design import Piece
 from downslope.training.predictor import Predictor
 from downslope.training.record import PredictedRows

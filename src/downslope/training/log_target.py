@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from downslope.objective.loss import Floats
+from downslope.arrays import Floats
+from downslope.phrases import counted
 from downslope.rows.shelves import Shelf
-from downslope.tables.names import counted
 
 # The scores, targets and weights of one or more rows.
 Scored = tuple[Floats, Floats, Floats]

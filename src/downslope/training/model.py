@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from downslope.arrays import Floats
 from downslope.errors import DataWarning, OptionError
-from downslope.objective.loss import Floats
 from downslope.solvers.watch import Epoch
 from downslope.training.evaluation import evaluate
 from downslope.training.files import check_destination

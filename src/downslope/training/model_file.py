@@ -15,8 +15,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from downslope import __version__
+from downslope.arrays import Floats
 from downslope.errors import DataError
-from downslope.objective.loss import Floats
 from downslope.solvers.inference import Covariance, Withheld
 from downslope.tables import Encoder
 from downslope.tables.records import from_plain, require, to_plain

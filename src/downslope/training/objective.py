@@ -7,7 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from downslope.objective.loss import Floats, Loss
+from downslope.arrays import Floats
+from downslope.objective.loss import Loss
 from downslope.objective.penalty import Penalty, strength_per_mean
 from downslope.rows import Rows
 from downslope.rows.moving import rows_on

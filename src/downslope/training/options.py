@@ -11,11 +11,12 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields, replace
 from difflib import get_close_matches
-from numbers import Integral, Real
+from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar, get_type_hints
 
+from downslope.checks import is_finite, require_choice
 from downslope.errors import OptionError
 from downslope.solvers.options import Descent
 from downslope.solvers.unlabelled.options import count_or_share
@@ -71,7 +72,7 @@ class Goal:
     def __post_init__(self) -> None:
         _require_switches(self)
         if self.loss is not None:
-            _require_choice("loss", self.loss, LOSSES)
+            require_choice("--loss", self.loss, LOSSES)
         for loss, (name, _) in _SHAPES.items():
             if getattr(self, name) is not None:
                 _require_number(name, getattr(self, name))
@@ -128,8 +129,8 @@ class Coefficients:
 
     def __post_init__(self) -> None:
         _require_switches(self)
-        _require_choice("penalty", self.penalty, PENALTIES)
-        _require_choice("standard_errors", self.standard_errors, STANDARD_ERRORS)
+        require_choice("--penalty", self.penalty, PENALTIES)
+        require_choice("--standard-errors", self.standard_errors, STANDARD_ERRORS)
         if self.alpha is not None:
             _require_number("alpha", self.alpha, least=0)
             if self.alpha and self.penalty == "none":
@@ -194,7 +195,7 @@ class Validation:
         _require_switches(self)
         for name in ("test_size", "validation_size"):
             share = getattr(self, name)
-            if share is not None and not (_is_finite(share) and 0 <= share < 1):
+            if share is not None and not (is_finite(share) and 0 <= share < 1):
                 raise OptionError(f"{flag(name)} is a share from 0 to under 1, not {share!r}.")
         if isinstance(self.test, str | float) and re.fullmatch(r"0?\.\d+", str(self.test)):
             raise OptionError(f"--test names a table. Did you mean --test-size {self.test}?")
@@ -340,7 +341,7 @@ def _refuse_unknown(keywords: Collection[str], records: Collection[Any]) -> None
 
 def _in_bytes(size: Any) -> int:
     count = 0.0
-    if _is_finite(size) and not isinstance(size, bool):
+    if is_finite(size) and not isinstance(size, bool):
         count = float(size)
     elif isinstance(size, str) and (found := _SIZE.fullmatch(size)):
         power = " kmgt".index((found[2] or " ").lower())
@@ -350,13 +351,6 @@ def _in_bytes(size: Any) -> int:
     if count < 1:
         raise OptionError(f"--memory is a size such as 512MB or 4GB, or bytes, not {size!r}.")
     return int(count)
-
-
-def _is_finite(value: Any) -> bool:
-    try:
-        return isinstance(value, Real) and math.isfinite(value)
-    except OverflowError:
-        return False
 
 
 def _require_switches(record: Any) -> None:
@@ -369,15 +363,10 @@ def _require_switches(record: Any) -> None:
             object.__setattr__(record, field.name, field.default if value is None else bool(value))
 
 
-def _require_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
-    if not (isinstance(value, str) and value in choices):
-        raise OptionError(f"{flag(name)} is one of {', '.join(choices)}, not {value!r}.")
-
-
 def _require_number(
     name: str, value: Any, least: float = -math.inf, most: float = math.inf
 ) -> None:
-    if not _is_finite(value):
+    if not is_finite(value):
         raise OptionError(f"{flag(name)} is a finite number, not {value!r}.")
     if not least <= float(value) <= most:
         limits = f"{least:g} or more" if most == math.inf else f"from {least:g} to {most:g}"

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from downslope.arrays import Floats, Indices, Mask
 from downslope.errors import DataError, OptionError
-from downslope.objective.loss import Floats, Loss
-from downslope.rows.select import Indices
+from downslope.objective.loss import Loss
+from downslope.phrases import listed
 from downslope.tables import MISSING, UNKNOWN, Chunk, Column, Kind, Table
-from downslope.tables.labels import Mask, number_in
-from downslope.tables.names import listed
+from downslope.tables.labels import number_in
 from downslope.tables.records import require
 from downslope.training.options import LOSSES, Goal
 from downslope.training.splits.parts import Kinds

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from downslope.errors import DataError, OptionError
 from downslope.objective import Loss
+from downslope.phrases import counted
 from downslope.progress import ProgressBar
 from downslope.rows.devices import check_device
 from downslope.rows.shelves import Place
@@ -18,7 +19,6 @@ from downslope.solvers.inference import Withheld
 from downslope.solvers.pairing import check_distributable, check_for_gpu
 from downslope.solvers.watch import Epoch
 from downslope.tables import Kind, read_table
-from downslope.tables.names import counted
 from downslope.training.dataset import Dataset
 from downslope.training.estimates_table import describe_errors
 from downslope.training.evaluation import cross_validate, evaluate_in, learning_curve

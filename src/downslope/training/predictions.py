@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from downslope.arrays import Floats, Mask
 from downslope.errors import OptionError
-from downslope.objective.loss import Floats
 from downslope.rows import Block
 from downslope.solvers.inference import Covariance, Withheld, check_level
 from downslope.tables import Chunk, Column, ReadOptions
-from downslope.tables.labels import Mask
 from downslope.training.options import Placement
 from downslope.training.outputs import Columns, Fallbacks, Outputs
 from downslope.training.predictor import Predictor, bounded_exp

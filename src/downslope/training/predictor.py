@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from downslope.objective.loss import Floats
+from downslope.arrays import Floats
 from downslope.rows import Block, predict_scores
 from downslope.solvers.inference import Covariance, Estimates, Withheld
 from downslope.tables import Encoder

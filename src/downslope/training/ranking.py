@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from downslope.objective.loss import Floats
-from downslope.rows.select import Indices
+from downslope.arrays import Floats, Indices
 
 # Up to this many rows are kept, and give the exact area. More go into a histogram.
 EXACT_ROWS = 100_000

@@ -5,8 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from downslope.objective.loss import Floats
-from downslope.rows.select import Indices
+from downslope.arrays import Floats, Indices
 from downslope.solvers.result import Result
 from downslope.tables import Chunk
 from downslope.tables.records import require

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from downslope.rows.select import Indices
+from downslope.arrays import Indices, Mask
 from downslope.tables import Chunk, Table
-from downslope.tables.labels import Labels, Mask
+from downslope.tables.labels import Labels
 from downslope.training.splits.dealing import SAMPLE, uniform
 from downslope.training.splits.parts import Part
 

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from downslope.objective.loss import Floats, Loss
-from downslope.rows.select import Indices
+from downslope.arrays import Floats, Indices
+from downslope.objective.loss import Loss
 from downslope.training.ranking import Ranking
 from downslope.training.scores import Metric, Scores, defined
 

@@ -7,7 +7,7 @@ from itertools import islice
 
 import numpy as np
 
-from downslope.objective.loss import Floats
+from downslope.arrays import Floats
 from downslope.solvers.paths import Path, strength_grid
 from downslope.solvers.paths.follow import path_stops
 from downslope.training.dataset import Dataset

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from downslope.phrases import counted, listed
 from downslope.solvers import Result
-from downslope.tables.names import counted, listed
 from downslope.training.estimates_table import INTERCEPT, estimates_rows
 from downslope.training.predictor import Predictor
 from downslope.training.record import CurvePoint, Evaluation, Run, Training

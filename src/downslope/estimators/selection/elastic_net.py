@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from downslope.arrays import Floats
 from downslope.errors import OptionError
 from downslope.estimators.regressors import Regressor
 from downslope.estimators.selection.search import (
@@ -18,7 +19,7 @@ from downslope.estimators.selection.search import (
     read_grid,
     warn_of_unfinished,
 )
-from downslope.objective.loss import Floats, Loss
+from downslope.objective.loss import Loss
 from downslope.objective.penalty import strength_per_mean
 from downslope.solvers.paths.folds import Fold, Folds
 from downslope.solvers.paths.grid import strength_grid

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import get_scorer
 
+from downslope.arrays import Floats
 from downslope.errors import DataError, DataWarning
 from downslope.estimators.logistic import Classifier
 from downslope.estimators.selection.search import (
@@ -19,7 +20,7 @@ from downslope.estimators.selection.search import (
     read_grid,
     warn_of_unfinished,
 )
-from downslope.objective.loss import Floats, Loss
+from downslope.objective.loss import Loss
 from downslope.objective.penalty import strength_from_inverse
 from downslope.rows.folds import reweighted
 from downslope.rows.rows import Rows

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
+from downslope.arrays import Floats
 from downslope.errors import OptionError
 from downslope.estimators.base import LinearModel
 from downslope.estimators.design import learn_design
 from downslope.estimators.selection.search import read_count, read_grid, warn_of_unfinished
-from downslope.objective.loss import Floats
 from downslope.solvers.paths.follow import solve_path
 from downslope.solvers.paths.grid import strength_grid
 

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import get_scorer
 
+from downslope.arrays import Floats
 from downslope.errors import DataError, OptionError
 from downslope.estimators.regressors import LeastSquares
 from downslope.estimators.selection.search import (
@@ -18,7 +19,7 @@ from downslope.estimators.selection.search import (
     read_grid,
     warn_of_unfinished,
 )
-from downslope.objective.loss import Floats, Loss
+from downslope.objective.loss import Loss
 from downslope.objective.penalty import strength_per_sum
 from downslope.solvers.dispatch import wants_polish
 from downslope.solvers.paths.folds import Fold, Folds

@@ -16,11 +16,11 @@ from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
 from sklearn.utils import _safe_indexing
 
+from downslope.arrays import Floats
 from downslope.errors import ConvergenceWarning, DataError, OptionError
 from downslope.estimators.base import LinearModel
 from downslope.estimators.design import Design, Layout, computed, is_dask, learn_design
 from downslope.estimators.targets import read_weights
-from downslope.objective.loss import Floats
 from downslope.objective.penalty import Penalty
 from downslope.progress import ProgressBar
 from downslope.rows.block import Block

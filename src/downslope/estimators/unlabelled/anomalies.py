@@ -9,16 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import OutlierMixin
 
+from downslope.arrays import Floats
+from downslope.checks import is_whole
 from downslope.errors import CellError, DataError, OptionError
 from downslope.estimators.design import Design, Layout, by_partition
 from downslope.estimators.unlabelled.base import Unlabelled
-from downslope.objective.loss import Floats
 from downslope.progress import ProgressBar
 from downslope.rows.rows import Rows
 from downslope.solvers.unlabelled.bulk import Bulk, find_bulk
 from downslope.solvers.unlabelled.cutoff import Yardstick, choose_limit
 from downslope.solvers.unlabelled.expectation import find_expectation
-from downslope.solvers.unlabelled.options import SUPPORT, is_whole, read_contamination, read_support
+from downslope.solvers.unlabelled.options import SUPPORT, read_contamination, read_support
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

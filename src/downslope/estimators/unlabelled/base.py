@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from downslope.arrays import Floats
 from downslope.estimators.conventions import Estimator
 from downslope.estimators.design import Design, Layout, learn_design, match_design
 from downslope.estimators.targets import require_weight, with_weights
-from downslope.objective.loss import Floats
 from downslope.rows.block import Block
 from downslope.rows.rows import Rows
 from downslope.rows.select import copy_rows

@@ -9,17 +9,18 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 
+from downslope.arrays import Floats
+from downslope.checks import require_whole
 from downslope.errors import DataError, OptionError
 from downslope.estimators.conventions import seed_from
 from downslope.estimators.design import Design, by_partition, computed
 from downslope.estimators.targets import read_weights
 from downslope.estimators.unlabelled.base import Unlabelled
-from downslope.objective.loss import Floats
 from downslope.progress import ProgressBar
 from downslope.rows.nearest import Centres, Labels, distances, nearest
 from downslope.rows.rows import Rows
 from downslope.solvers.unlabelled.clusters import find_clusters
-from downslope.solvers.unlabelled.options import Search, require_whole
+from downslope.solvers.unlabelled.options import Search
 from downslope.solvers.unlabelled.silhouette import Silhouettes, best_count
 
 

@@ -11,11 +11,12 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
-from downslope.errors import ConvergenceWarning, DataError, OptionError
+from downslope.arrays import Floats
+from downslope.checks import require_choice
+from downslope.errors import ConvergenceWarning, DataError
 from downslope.estimators.conventions import seed_from
 from downslope.estimators.design import by_partition
 from downslope.estimators.unlabelled.base import Unlabelled
-from downslope.objective.loss import Floats
 from downslope.progress import ProgressBar
 from downslope.rows.axes import coordinates
 from downslope.solvers.unlabelled.components import UNSETTLED, principal_components
@@ -50,9 +51,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Unlabelled):  # typ
     n_jobs: int | None = None
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        if not isinstance(self.svd_solver, str) or self.svd_solver not in _IS_ITERATIVE:
-            names = ", ".join(_IS_ITERATIVE)
-            raise OptionError(f"svd_solver is one of {names}, not {self.svd_solver!r}.")
+        require_choice("svd_solver", self.svd_solver, _IS_ITERATIVE)
         wanted = self.n_components
         wanted = None if wanted is None else count_or_share("n_components", wanted)
         layout, design, rows = self._read(X)

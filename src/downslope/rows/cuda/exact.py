@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import cupy
 from numba import cuda
 
-from downslope.objective.loss import Floats
+from downslope.arrays import Floats
 from downslope.rows.block import Block
 from downslope.rows.cuda import products
 from downslope.rows.cuda.compiler import launch

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import cupy
 import numpy as np
 
-from downslope.objective.loss import Floats
+from downslope.arrays import Floats
 from downslope.rows.block import Block
 from downslope.rows.cuda import products
 from downslope.rows.cuda.arrays import block_on_gpu

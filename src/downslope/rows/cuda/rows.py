@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import cupy
 import numpy as np
 
+from downslope.arrays import Floats
 from downslope.errors import OptionError
-from downslope.objective.loss import Floats, Loss
+from downslope.objective.loss import Loss
 from downslope.rows import exact, scored, second_moments
 from downslope.rows.block import Block
 from downslope.rows.cuda import exact as gpu_exact

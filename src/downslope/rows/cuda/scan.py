@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import cupy
 import numpy as np
 
+from downslope.arrays import Indices
 from downslope.rows.block import Block
 from downslope.rows.cuda.part import Part
 from downslope.rows.loads import OFFSET, TARGET, WEIGHT, Slots
 from downslope.rows.scan import Stretch
 from downslope.rows.scored import count_rows
-from downslope.rows.select import Indices
 
 if TYPE_CHECKING:
     from downslope.rows.cuda.rows import CudaRows

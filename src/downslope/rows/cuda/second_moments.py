@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import cupy
 import numpy as np
 
+from downslope.arrays import Floats
 from downslope.objective.formulas import SQUARED
-from downslope.objective.loss import Floats
 from downslope.rows.block import Block
 from downslope.rows.cuda import products
 from downslope.rows.cuda.part import Part

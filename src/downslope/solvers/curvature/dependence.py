@@ -8,14 +8,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from downslope.arrays import Floats, Mask
 from downslope.objective.formulas import SQUARED
-from downslope.objective.loss import Floats
 from downslope.rows.second_moments import triangular_factor
 from downslope.solvers.problem import EPSILON, Problem
-
-Mask = NDArray[np.bool_]
 
 # A Gram matrix cannot be trusted along directions with eigenvalues below this share of its largest.
 WEAK = 1e-10

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
+from downslope.arrays import Floats
 from downslope.objective.formulas import MULTINOMIAL, SQUARED
-from downslope.objective.loss import Floats
 from downslope.rows.many_classes import class_hessian, has_many_classes
 from downslope.rows.second_moments import Curvature, gram, triangular_factor
 from downslope.solvers.curvature.dependence import WEAK, Dependence, centred, find_dependence

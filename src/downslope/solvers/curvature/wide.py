@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import svd
 
+from downslope.arrays import Floats, Mask
 from downslope.objective.formulas import MULTINOMIAL
-from downslope.objective.loss import Floats
 from downslope.rows.second_moments import Curvature, diagonal, written_out
-from downslope.solvers.curvature.dependence import NULL, Mask, centred
+from downslope.solvers.curvature.dependence import NULL, centred
 from downslope.solvers.problem import Problem
 
 

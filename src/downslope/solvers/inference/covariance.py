@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from downslope.arrays import Floats, Indices
+from downslope.checks import is_share
 from downslope.errors import OptionError
-from downslope.objective.loss import Floats
 from downslope.rows.block import Block
 from downslope.rows.many import squared_lengths
-from downslope.rows.select import Indices
 from downslope.rows.sweep import Sweeper
 from downslope.rows.threads import serial_blas
 
@@ -138,7 +137,7 @@ class Covariance:
 
 
 def check_level(level: float) -> float:
-    if not (isinstance(level, Real) and 0 < level < 1):
+    if not is_share(level):
         raise OptionError(
             f"An interval's level must lie between 0 and 1, like 0.95, not {level!r}."
         )

@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from downslope.arrays import Floats
 from downslope.objective.formulas import MULTINOMIAL
-from downslope.objective.loss import Floats, Loss
+from downslope.objective.loss import Loss
 from downslope.rows import Block, predict_scores
 from downslope.rows.select import copy_rows
 from downslope.rows.shelves import Shelf

@@ -9,11 +9,10 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from downslope.objective.loss import Floats
+from downslope.arrays import Floats, Indices
 from downslope.objective.penalty import Penalty
 from downslope.rows.folds import only, weighted_to
 from downslope.rows.rows import Rows
-from downslope.rows.select import Indices
 from downslope.rows.threads import in_order, serial_blas
 from downslope.solvers.options import Descent
 from downslope.solvers.paths.follow import solve_path

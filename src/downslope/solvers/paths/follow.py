@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from downslope.arrays import Floats
 from downslope.objective.formulas import SQUARED
-from downslope.objective.loss import Floats
 from downslope.rows.threads import serial_blas
 from downslope.solvers.dispatch import solve, wants_polish
 from downslope.solvers.options import Descent

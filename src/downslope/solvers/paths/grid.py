@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from downslope.arrays import Floats
 from downslope.objective.formulas import HUBER, QUANTILE
-from downslope.objective.loss import Floats
 from downslope.objective.penalty import Penalty
 from downslope.rows.threads import serial_blas
 from downslope.solvers.curvature.wide import Diagonal

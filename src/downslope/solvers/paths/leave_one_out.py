@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import lapack, orth
 
+from downslope.arrays import Floats
 from downslope.compiled import kernel
 from downslope.errors import OptionError
-from downslope.objective.loss import Floats
 from downslope.rows.many import left_out_errors
 from downslope.rows.threads import serial_blas
 from downslope.solvers.curvature.factored import MOST_PARAMETERS

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from downslope.arrays import Floats, Indices
 from downslope.objective.formulas import HUBER
-from downslope.objective.loss import Floats, Loss
+from downslope.objective.loss import Loss
 from downslope.rows.rows import Rows
 from downslope.rows.scored import Measure, mean_of, row_losses
-from downslope.rows.select import Indices
 from downslope.rows.threads import serial_blas
 from downslope.solvers.problem import Problem
 from downslope.solvers.result import History, Result, Status

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
+from downslope.arrays import Floats
 from downslope.objective.formulas import SQUARED
-from downslope.objective.loss import Floats
 from downslope.objective.penalty import Penalty
 from downslope.rows.rows import Rows
 from downslope.rows.second_moments import gram

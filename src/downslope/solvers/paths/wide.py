@@ -6,9 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from downslope.objective.loss import Floats
+from downslope.arrays import Floats, Indices
 from downslope.rows.columns import Columns
-from downslope.rows.select import Indices
 from downslope.solvers.active_set import ActiveSet
 from downslope.solvers.curvature.wide import RowSpace
 from downslope.solvers.joining import WANTED, most_urgent, urgencies

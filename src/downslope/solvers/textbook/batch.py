@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
+from downslope.arrays import Floats
 from downslope.compiled import inlined, kernel
-from downslope.objective.loss import Floats
 from downslope.rows.passes import LOSS as LOSS_SUM
 from downslope.rows.passes import NO_CURVATURES, add_gradient, new_scratch
 from downslope.solvers.textbook.coordinates import write_gradient, write_parameters

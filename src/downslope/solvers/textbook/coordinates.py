@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from downslope.arrays import Floats
 from downslope.compiled import kernel
-from downslope.objective.loss import Floats
 
 
 class Coordinates(NamedTuple):

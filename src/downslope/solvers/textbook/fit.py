@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from downslope.arrays import Floats
 from downslope.errors import OptionError
 from downslope.objective.formulas import HUBER, QUANTILE
-from downslope.objective.loss import Floats
 from downslope.solvers.options import Descent
 from downslope.solvers.pairing import check_distributable, check_for_gpu
 from downslope.solvers.problem import Problem

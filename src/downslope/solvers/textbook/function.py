@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from downslope.arrays import Floats
 from downslope.errors import ConvergenceWarning, DataError, OptionError
-from downslope.objective.loss import Floats
 from downslope.progress import ProgressBar
 from downslope.solvers.options import Descent
 from downslope.solvers.result import FEW_PARAMETERS, History, Status

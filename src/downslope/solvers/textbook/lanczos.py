@@ -3,16 +3,13 @@
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import NDArray
 
-from downslope.objective.loss import Floats
+from downslope.arrays import Floats, Mask
 
 _MOST_PRODUCTS = 16
 
 
-def extreme_eigenvalues(
-    times: Callable[[Floats], Floats], used: NDArray[np.bool_]
-) -> tuple[float, float]:
+def extreme_eigenvalues(times: Callable[[Floats], Floats], used: Mask) -> tuple[float, float]:
     """The least and greatest, among the coordinates `used`, by Lanczos's method.
 
     The greatest is found to several digits. The least is an overestimate for a large matrix.

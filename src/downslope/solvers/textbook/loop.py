@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from downslope import progress
-from downslope.objective.loss import Floats
+from downslope.arrays import Floats
 from downslope.solvers.result import Result, Status
 from downslope.solvers.textbook.rules import POSITION, SQUARES, VELOCITY, Rule, steepness
 from downslope.solvers.textbook.schedules import scheduled

@@ -19,8 +19,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from downslope.arrays import Floats
 from downslope.compiled import inner, kernel
-from downslope.objective.loss import Floats
 from downslope.solvers.options import OPTIMIZERS, Descent
 
 PLAIN, MOMENTUM, NESTEROV, ADAGRAD, RMSPROP, ADAM = range(len(OPTIMIZERS))

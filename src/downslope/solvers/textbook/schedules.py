@@ -14,8 +14,8 @@ from numbers import Real
 
 import numpy as np
 
+from downslope.arrays import Floats
 from downslope.errors import OptionError
-from downslope.objective.loss import Floats
 from downslope.solvers.options import Descent
 
 _DEFAULT_DECAYS = {"inverse-time": 0.1, "exponential": 0.01}

@@ -9,7 +9,7 @@ from enum import StrEnum
 
 import numpy as np
 
-from downslope.objective.loss import Floats
+from downslope.arrays import Floats
 
 TRIAL_EPOCHS = {"batch": 50, "minibatch": 10, "sgd": 5}
 # Powers of ten, counted from the rate that "auto" would take.

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from downslope.objective.loss import Floats
-from downslope.rows.select import Indices
+from downslope.arrays import Floats, Indices
 from downslope.solvers.options import Descent
 from downslope.solvers.result import History
 

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from downslope.arrays import Floats
 from downslope.compiled import inner, kernel
 from downslope.objective.formulas import (
     MULTINOMIAL,
@@ -23,7 +24,6 @@ from downslope.objective.formulas import (
     multinomial,
     squared,
 )
-from downslope.objective.loss import Floats
 from downslope.rows.hardware import aligned_zeros
 from downslope.rows.loads import BEGIN, END, OFFSET, ROW, TARGET, WEIGHT, dense_row
 from downslope.solvers.textbook.rules import (

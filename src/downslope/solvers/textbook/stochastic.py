@@ -20,12 +20,12 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from downslope import progress
-from downslope.objective.loss import Floats, Loss
+from downslope.arrays import Floats, Indices
+from downslope.objective.loss import Loss
 from downslope.rows.devices import beside, on_host
 from downslope.rows.hardware import LINE
 from downslope.rows.loads import Load, Slots
 from downslope.rows.scan import Stretch
-from downslope.rows.select import Indices
 from downslope.solvers.textbook.coordinates import Coordinates
 from downslope.solvers.textbook.loop import Method
 from downslope.solvers.textbook.rules import POSITION, Rule

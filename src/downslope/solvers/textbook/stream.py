@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from downslope.arrays import Floats
 from downslope.errors import CellError, DataError, DivergenceError
 from downslope.objective.formulas import HUBER, QUANTILE
-from downslope.objective.loss import Floats, Loss
+from downslope.objective.loss import Loss
 from downslope.rows.block import Block
 from downslope.rows.loads import Slots
 from downslope.rows.scan import loads_in_order

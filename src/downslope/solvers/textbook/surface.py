@@ -8,8 +8,9 @@ from functools import cached_property
 
 import numpy as np
 
+from downslope.arrays import Floats
 from downslope.objective.formulas import HUBER, QUANTILE, SQUARED, TWEEDIE_IDENTITY
-from downslope.objective.loss import Floats, Loss
+from downslope.objective.loss import Loss
 from downslope.rows.rows import Rows
 from downslope.solvers.problem import Problem
 from downslope.solvers.textbook.coordinates import Coordinates, write_gradient

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
-from downslope.objective.loss import Floats
+from downslope.arrays import Floats
 from downslope.rows.rows import Rows
 from downslope.solvers.textbook.state import State
 

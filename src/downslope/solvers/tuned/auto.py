@@ -6,8 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from downslope.arrays import Floats
 from downslope.objective.formulas import HUBER, MULTINOMIAL, QUANTILE, SQUARED
-from downslope.objective.loss import Floats, Loss
+from downslope.objective.loss import Loss
 from downslope.solvers.normal import solve_normal
 from downslope.solvers.options import Descent
 from downslope.solvers.problem import Problem

@@ -14,12 +14,11 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack
 
+from downslope.arrays import Floats, Indices
 from downslope.compiled import kernel
 from downslope.objective.formulas import HUBER, QUANTILE, SQUARED
-from downslope.objective.loss import Floats
 from downslope.objective.penalty import Penalty
 from downslope.rows.columns import Columns
-from downslope.rows.select import Indices
 from downslope.solvers.joining import WANTED, most_urgent, urgencies
 from downslope.solvers.problem import Point, Problem
 from downslope.solvers.tuned.run import Log

@@ -13,8 +13,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from downslope.arrays import Floats
 from downslope.objective.formulas import QUANTILE, SQUARED
-from downslope.objective.loss import Floats
 from downslope.solvers.problem import GAP_FLOOR, Point
 from downslope.solvers.result import Status
 from downslope.solvers.tuned.ladder import Form, Ladder, Rung

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from downslope.objective.loss import Floats
+from downslope.arrays import Floats
 from downslope.solvers.problem import GAP_FLOOR, Problem
 from downslope.solvers.result import Status
 from downslope.solvers.tuned.minimise import minimise

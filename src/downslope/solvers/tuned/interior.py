@@ -19,8 +19,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from downslope.objective.loss import Floats
-from downslope.solvers.curvature.dependence import Mask
+from downslope.arrays import Floats, Mask
 
 # How much of the way to the boundary a step may go.
 _NEARLY = 0.995

@@ -15,11 +15,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from downslope.arrays import Floats, Mask
 from downslope.objective.formulas import MULTINOMIAL, QUANTILE, SQUARED
-from downslope.objective.loss import Floats
 from downslope.rows.many_classes import has_many_classes
 from downslope.rows.outer_products import NARROW
-from downslope.solvers.curvature.dependence import Mask
 from downslope.solvers.curvature.factored import (
     MOST_PARAMETERS,
     Factor,

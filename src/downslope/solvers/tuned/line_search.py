@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from downslope.arrays import Floats
 from downslope.objective.formulas import TWEEDIE_IDENTITY
-from downslope.objective.loss import Floats
 from downslope.solvers.problem import Point, Problem
 
 _ENOUGH = 1e-4  # Armijo's share of the promised decrease.

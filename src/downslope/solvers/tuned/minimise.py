@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from downslope.arrays import Floats
 from downslope.errors import DataError
-from downslope.objective.loss import Floats
 from downslope.solvers.normal import first_pass
 from downslope.solvers.problem import GAP_FLOOR, Point, Problem
 from downslope.solvers.result import Status

@@ -11,8 +11,8 @@ from __future__ import annotations
 import numpy as np
 from scipy.linalg import lapack
 
+from downslope.arrays import Floats
 from downslope.objective.formulas import HUBER, QUANTILE
-from downslope.objective.loss import Floats
 from downslope.rows.rows import Evaluation
 from downslope.rows.second_moments import second_order
 from downslope.solvers.curvature.dependence import centred

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack
 
-from downslope.objective.loss import Floats
+from downslope.arrays import Floats, Mask
 from downslope.objective.penalty import Penalty
 from downslope.solvers.active_set import ActiveSet
-from downslope.solvers.curvature.dependence import WEAK, Mask, centred
+from downslope.solvers.curvature.dependence import WEAK, centred
 from downslope.solvers.problem import Point, Problem
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from downslope.objective.loss import Floats
+from downslope.arrays import Floats
 from downslope.solvers.problem import GAP_FLOOR, Problem
 from downslope.solvers.result import Status
 from downslope.solvers.tuned.minimise import minimise

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 from scipy.linalg.blas import daxpy
 
-from downslope.objective.loss import Floats
+from downslope.arrays import Floats
 from downslope.solvers.curvature.factored import Inverse
 from downslope.solvers.curvature.wide import Diagonal
 from downslope.solvers.problem import Point, Problem

@@ -11,9 +11,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from downslope.arrays import Floats
 from downslope.errors import DataError
 from downslope.objective.formulas import TWEEDIE_IDENTITY
-from downslope.objective.loss import Floats, Loss
+from downslope.objective.loss import Loss
 from downslope.solvers.problem import GAP_FLOOR, Point, Problem
 from downslope.solvers.result import Status
 from downslope.solvers.tuned.minimise import minimise

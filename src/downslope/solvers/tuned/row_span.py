@@ -13,13 +13,12 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
+from downslope.arrays import Floats, Mask
 from downslope.objective.formulas import HUBER, QUANTILE, SQUARED
-from downslope.objective.loss import Floats
 from downslope.objective.penalty import Penalty
 from downslope.rows.block import Block
 from downslope.rows.columns import Columns
 from downslope.rows.rows import Evaluation, Rows
-from downslope.solvers.curvature.dependence import Mask
 from downslope.solvers.curvature.factored import MOST_PARAMETERS
 from downslope.solvers.problem import EPSILON, Point, Problem
 from downslope.solvers.result import Result, Status

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from downslope.arrays import Floats, Mask
 from downslope.objective.formulas import MULTINOMIAL
-from downslope.objective.loss import Floats
 from downslope.progress import report
 from downslope.solvers.problem import Point, Problem
 from downslope.solvers.result import FEW_PARAMETERS, History, Result, Status
@@ -95,5 +95,5 @@ class Run(NamedTuple):
         )
 
 
-def where(mask: np.typing.NDArray[np.bool_]) -> tuple[int, ...]:
+def where(mask: Mask) -> tuple[int, ...]:
     return tuple(mask.nonzero()[0].tolist())

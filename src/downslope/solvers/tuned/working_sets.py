@@ -10,9 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from downslope.objective.loss import Floats
-from downslope.rows.select import Indices
-from downslope.solvers.curvature.dependence import Mask
+from downslope.arrays import Floats, Indices, Mask
 from downslope.solvers.curvature.factored import MOST_PARAMETERS
 from downslope.solvers.joining import WANTED, most_urgent, urgencies
 from downslope.solvers.problem import Point, Problem

@@ -14,16 +14,14 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import special
 
+from downslope.arrays import Floats, Indices, Mask
 from downslope.errors import DataError
-from downslope.objective.loss import Floats
 from downslope.rows.axes import about, tiles_with_products
 from downslope.rows.block import Block
 from downslope.rows.rows import Rows
 from downslope.rows.second_moments import gram
-from downslope.rows.select import Indices
 from downslope.rows.span import Span
 from downslope.rows.threads import serial_blas
 from downslope.solvers.unlabelled.options import SUPPORT
@@ -190,7 +188,7 @@ def find_bulk(rows: Rows, support: float = SUPPORT) -> Bulk:
     with working_on(rows):
         means, variances = rows.moments()
         require_finite(variances)
-        is_measure: NDArray[np.bool_] = np.ones(rows.n_columns, bool)
+        is_measure: Mask = np.ones(rows.n_columns, bool)
         is_measure[rows.n_numbers : rows.n_numbers + sum(rows.levels)] = False
         by_category = np.split(means[~is_measure], np.cumsum(rows.levels))[:-1]
         surprises = tuple(_surprises(shares, rows.n_rows) for shares in by_category)

@@ -11,8 +11,8 @@ from functools import partial
 
 import numpy as np
 
+from downslope.arrays import Floats
 from downslope.errors import ConvergenceWarning, DataWarning
-from downslope.objective.loss import Floats
 from downslope.rows.block import Block
 from downslope.rows.nearest import SQUARES, Centres, Labels, nearest
 from downslope.rows.rows import Rows

@@ -17,8 +17,8 @@ from functools import reduce
 
 import numpy as np
 
+from downslope.arrays import Floats
 from downslope.errors import DataError
-from downslope.objective.loss import Floats
 from downslope.rows.axes import covariance_times
 from downslope.rows.rows import Rows
 from downslope.rows.second_moments import gram, written_out

@@ -7,10 +7,9 @@ from typing import Protocol
 import numpy as np
 from scipy import special
 
-from downslope.objective.loss import Floats
+from downslope.arrays import Floats, Indices
 from downslope.rows.block import Block
 from downslope.rows.rows import Rows
-from downslope.rows.select import Indices
 from downslope.solvers.unlabelled.bulk import Reasons
 
 # The share of normal rows that the automatic limit leaves beyond it.

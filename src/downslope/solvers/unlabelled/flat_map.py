@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from downslope.objective.loss import Floats
+from downslope.arrays import Floats
 from downslope.rows.axes import coordinates
 from downslope.rows.block import Block
 from downslope.rows.nearest import Centres, Labels, nearest

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from downslope.objective.loss import Floats
+from downslope.arrays import Floats
 from downslope.progress import report
 
 # A vector's error is about its residual over the distance to the next eigenvalue.

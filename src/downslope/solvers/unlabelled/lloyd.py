@@ -12,7 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
-from downslope.objective.loss import Floats
+from downslope.arrays import Floats
 from downslope.progress import report
 from downslope.rows.nearest import FOURTHS, SQUARES, WEIGHT, Centres, Labels, add_nearest
 from downslope.rows.rows import Rows

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from numbers import Integral, Real
 from typing import Any
 
+from downslope.checks import is_finite, is_share, is_whole, require_choice, require_whole
 from downslope.errors import OptionError
 
 SOLVERS = ("auto", "batch", "minibatch")
@@ -34,32 +34,17 @@ class Search:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        if not isinstance(self.solver, str) or self.solver not in SOLVERS:
-            raise OptionError(f"solver is one of {', '.join(SOLVERS)}, not {self.solver!r}.")
+        require_choice("solver", self.solver, SOLVERS)
         require_whole("n_init", 1 if self.n_init is None else self.n_init)
         require_whole("max_iter", self.max_iter)
         require_whole("batch_size", self.batch_size)
         require_whole("seed", self.seed, least=0)
-        if not (isinstance(self.tol, Real) and 0 <= float(self.tol) < 1):
+        if not (is_finite(self.tol) and 0 <= float(self.tol) < 1):
             raise OptionError(f"tol is a share from 0 to under 1, not {self.tol!r}.")
 
 
-def is_whole(value: Any, least: int = 1) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least
-
-
-def is_share(value: Any, most: float = 1.0) -> bool:
-    """Whether it is above 0, under 1, and no more than `most`."""
-    return isinstance(value, Real) and 0 < float(value) < 1 and float(value) <= most
-
-
-def require_whole(name: str, value: Any, least: int = 1) -> None:
-    if not is_whole(value, least):
-        raise OptionError(f"{name} is a whole number of at least {least}, not {value!r}.")
-
-
 def read_support(name: str, value: Any) -> float:
-    if isinstance(value, bool) or not (isinstance(value, Real) and 0.5 <= float(value) <= 1):
+    if isinstance(value, bool) or not (is_finite(value) and 0.5 <= float(value) <= 1):
         raise OptionError(f"{name} is a share from 0.5 to 1, not {value!r}.")
     return float(value)
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from downslope.arrays import Floats
 from downslope.errors import CellError, DataError
-from downslope.objective.loss import Floats
 from downslope.rows.block import Block
 from downslope.rows.rows import Rows
 from downslope.rows.second_moments import written_out

@@ -14,10 +14,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import special
 
-from downslope.objective.loss import Floats
+from downslope.arrays import Floats, Mask
 
 # The share of normal rows that step 4 takes in.
 COVERED = 0.975
@@ -29,8 +28,6 @@ _LUMP = 0.2
 # However rare a column's other values are, a usual one among them is about 7 units away.
 _RAREST = 0.02
 _LEAST_VARIANCE = 1e-8
-
-Mask = NDArray[np.bool_]
 
 
 def quantile(values: Floats, weights: Floats, level: float) -> Floats:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from downslope.objective.loss import Floats
+from downslope.arrays import Floats
 from downslope.rows.nearest import Centres, nearest
 from downslope.rows.rows import Rows
 from downslope.solvers.unlabelled.clusters import find_clusters

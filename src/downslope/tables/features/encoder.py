@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from downslope.arrays import Floats
+from downslope.phrases import counted
 from downslope.rows import shelves
 from downslope.rows.block import Block
 from downslope.tables.features.matrices import side_by_side
@@ -32,8 +34,7 @@ from downslope.tables.features.terms import (
     Spline,
     Words,
 )
-from downslope.tables.labels import Floats
-from downslope.tables.names import counted, made_unique
+from downslope.tables.names import made_unique
 from downslope.tables.records import UNSAVED, from_plain, require, to_plain
 from downslope.tables.table import Chunk, Column, Kind
 

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from downslope.arrays import Floats, Mask
 from downslope.errors import OptionError
 from downslope.tables.features.matrices import csr, keep_columns, row_products, side_by_side
 from downslope.tables.features.products import Factor, Interaction, Polynomial, Term
 from downslope.tables.features.single import least_rows
 from downslope.tables.features.summaries import Chosen, TrainingRows, column_sums
 from downslope.tables.features.terms import Number, Spline
-from downslope.tables.labels import Floats
 from downslope.tables.limits import MAX_INTERACTION_FEATURES, MAX_POLYNOMIAL_FEATURES
 from downslope.tables.questions import Inquiry, Question, inquire
 from downslope.tables.table import Chunk
@@ -113,7 +113,7 @@ def _gram(left: Factor, right: Factor, columns: NDArray[Any], rows: Chosen) -> F
     return np.asarray((design.T @ design).toarray())
 
 
-def _independent(gram: Floats) -> NDArray[np.bool_]:
+def _independent(gram: Floats) -> Mask:
     """Which columns are no combination of earlier ones: a Cholesky factoring that skips those."""
     factor = np.zeros_like(gram)
     for j in range(len(gram)):

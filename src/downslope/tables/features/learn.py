@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from downslope.errors import DataError
+from downslope.phrases import counted, listed
 from downslope.tables.features.choice import Choice, choose
 from downslope.tables.features.encoder import Encoder, LeftOut
 from downslope.tables.features.expand import interactions, polynomial
@@ -19,7 +20,6 @@ from downslope.tables.features.summaries import SAMPLE_ROWS, Distribution, Train
 from downslope.tables.features.terms import Missing, Number, Scale
 from downslope.tables.labels import number_label
 from downslope.tables.meaning.dates import DAY
-from downslope.tables.names import counted, listed
 from downslope.tables.options import FeatureOptions
 from downslope.tables.questions import Inquiry, inquire
 from downslope.tables.table import Column, Kind, Table, remarks_on

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from downslope.arrays import Floats
 from downslope.errors import DataError
 from downslope.tables.features.matrices import keep_columns, row_products
 from downslope.tables.features.terms import (
@@ -22,7 +23,6 @@ from downslope.tables.features.terms import (
     Spline,
     Words,
 )
-from downslope.tables.labels import Floats
 from downslope.tables.records import require
 from downslope.tables.table import Chunk
 

@@ -7,8 +7,8 @@ from itertools import accumulate
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from downslope.arrays import Floats, Indices
 from downslope.tables.features.products import Factor
 from downslope.tables.features.summaries import Chosen, Distribution, TrainingRows, column_sums
 from downslope.tables.features.terms import (
@@ -21,7 +21,7 @@ from downslope.tables.features.terms import (
     Words,
 )
 from downslope.tables.features.vocabulary import common_words
-from downslope.tables.labels import Floats, Labels, in_natural_order
+from downslope.tables.labels import Labels, in_natural_order
 from downslope.tables.meaning.dates import DAY
 from downslope.tables.questions import Inquiry, Question, together
 from downslope.tables.table import Column, Kind
@@ -115,7 +115,7 @@ class _Spread:
         self._n_before = dict(zip(bounds, accumulate(n_sampled, initial=0), strict=True))
         self._step = 1 + sum(n_sampled) // 2000
 
-    def of(self, rows: Chosen) -> NDArray[np.intp]:
+    def of(self, rows: Chosen) -> Indices:
         return rows.picks[-self._n_before[rows.chunk.start] % self._step :: self._step]
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from downslope.tables.labels import Codes, Floats
+from downslope.arrays import Codes, Floats
 
 
 def basis(values: Floats, knots: Floats, degree: int) -> tuple[Codes, Floats]:

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from downslope.arrays import Floats, Indices
 from downslope.errors import DataError
 from downslope.tables.features.matrices import add_up, column_totals
-from downslope.tables.labels import Floats, LabelTally
+from downslope.tables.labels import LabelTally
 from downslope.tables.limits import MAX_LEVELS
 from downslope.tables.meaning.drafts import Extent
 from downslope.tables.questions import Inquiry, Question, ask, together
@@ -73,7 +74,7 @@ class Chosen:
         return state
 
     @cached_property
-    def picks(self) -> NDArray[np.intp]:
+    def picks(self) -> Indices:
         """The positions of its rows that are in the sample."""
         used = self.weights != 0
         return np.flatnonzero(used if self._bar is None else used & (self.marks < self._bar))

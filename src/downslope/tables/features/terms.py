@@ -14,10 +14,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from downslope.arrays import Codes, Floats, Mask
 from downslope.tables.features.matrices import csr, keep_columns
 from downslope.tables.features.splines import basis
 from downslope.tables.features.words import bucket_of, word_buckets
-from downslope.tables.labels import MISSING, UNKNOWN, Codes, Floats, LabelIndex, Mask
+from downslope.tables.labels import MISSING, UNKNOWN, LabelIndex
 from downslope.tables.meaning.dates import DAY, MONTH_NAMES, WEEKDAY_NAMES, date_text
 from downslope.tables.records import require
 from downslope.tables.table import Chunk

@@ -13,6 +13,7 @@ from functools import partial
 from itertools import chain
 
 from downslope.errors import DataError
+from downslope.phrases import counted
 from downslope.tables.formats import duck
 from downslope.tables.formats.dialect import Dialect, find_dialect
 from downslope.tables.formats.fast_csv import plan_fast_parser
@@ -20,7 +21,6 @@ from downslope.tables.formats.layout import Row, find_layout, note_empty_rows, w
 from downslope.tables.formats.parts import Part, Request
 from downslope.tables.formats.streams import count_lines
 from downslope.tables.labels import Labels
-from downslope.tables.names import counted
 
 SMALL_BYTES = 2**20
 """Below this, importing DuckDB costs more time than it saves."""

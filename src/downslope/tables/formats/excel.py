@@ -10,7 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from downslope.arrays import Floats
 from downslope.errors import DataError
+from downslope.phrases import listed
 from downslope.tables.formats import duck
 from downslope.tables.formats.layout import (
     HEAD_ROWS,
@@ -21,9 +23,9 @@ from downslope.tables.formats.layout import (
 )
 from downslope.tables.formats.parts import Part, Request, filled_rows
 from downslope.tables.formats.streams import check_unpacked
-from downslope.tables.labels import MISSING, Floats, Labels
+from downslope.tables.labels import MISSING, Labels
 from downslope.tables.limits import MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES
-from downslope.tables.names import listed, match_name
+from downslope.tables.names import match_name
 
 _PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 

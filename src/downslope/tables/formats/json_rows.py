@@ -11,11 +11,12 @@ from itertools import chain
 from typing import TYPE_CHECKING
 
 from downslope.errors import DataError
+from downslope.phrases import listed, quoted
 from downslope.tables.formats import duck, streams
 from downslope.tables.formats.copies import copied
 from downslope.tables.formats.parts import Part, Request
 from downslope.tables.limits import MAX_LINE_BYTES
-from downslope.tables.names import listed, quoted, row_of
+from downslope.tables.names import row_of
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Connection

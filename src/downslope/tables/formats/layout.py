@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 
 from downslope.errors import DataError
+from downslope.phrases import counted, quoted
 from downslope.tables.formats.parts import Dates, Part, Request, filled_rows
 from downslope.tables.labels import Labels
 from downslope.tables.meaning.missing import is_blank
 from downslope.tables.meaning.numbers import CURRENCY, UNITS
 from downslope.tables.meaning.pieces import kinds_of
-from downslope.tables.names import counted, name_key, quoted
+from downslope.tables.names import name_key
 
 Row = list[str]
 HEAD_ROWS = 200

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from downslope.arrays import Floats
 from downslope.errors import DataError
+from downslope.phrases import quoted
 from downslope.tables.formats.parts import Part, Request
-from downslope.tables.labels import Floats, Labels
-from downslope.tables.names import quoted
+from downslope.tables.labels import Labels
 
 LABEL, FEATURES = "label", "features"
 WIDTH = 2**31 - 1

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from downslope.arrays import Floats, Mask
 from downslope.errors import DataError
-from downslope.tables.labels import Floats, Labels, Mask
+from downslope.tables.labels import Labels
 from downslope.tables.limits import FREE_CELLS, MAX_CELLS_PER_BYTE, MAX_COLUMNS
 from downslope.tables.names import made_unique, name_key, unnamed
 from downslope.tables.options import ReadOptions

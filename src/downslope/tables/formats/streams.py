@@ -14,9 +14,9 @@ from typing import IO, Any
 import numpy as np
 
 from downslope.errors import DataError
+from downslope.phrases import listed
 from downslope.tables.formats.parts import Request
 from downslope.tables.limits import FREE_UNPACKED_BYTES, MAX_LINE_BYTES, MAX_UNPACKED_RATIO
-from downslope.tables.names import listed
 
 BLOCK_BYTES = 8 * 2**20
 UNPACKING_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)

@@ -9,9 +9,10 @@ from functools import reduce
 
 import numpy as np
 
-from downslope.tables.labels import Floats, number_in, number_label
+from downslope.arrays import Floats
+from downslope.phrases import counted
+from downslope.tables.labels import number_in, number_label
 from downslope.tables.meaning.drafts import Draft, Extent, Recipe, Settled
-from downslope.tables.names import counted
 from downslope.tables.questions import Inquiry, Question, first_entries
 from downslope.tables.table import Column, Kind
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from downslope.tables.labels import Floats
+from downslope.arrays import Floats
 from downslope.tables.table import Kind
 
 DAY = 86_400.0

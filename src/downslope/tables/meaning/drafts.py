@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from downslope.tables.labels import MISSING, Floats, Labels
+from downslope.arrays import Floats
+from downslope.tables.labels import MISSING, Labels
 from downslope.tables.meaning.pieces import Piece
 from downslope.tables.table import Chunk, Column, Kind
 

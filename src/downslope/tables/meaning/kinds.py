@@ -7,8 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from downslope.arrays import Floats
 from downslope.errors import DataError
-from downslope.tables.labels import Floats, Labels
+from downslope.tables.labels import Labels
 from downslope.tables.limits import MAX_LEVELS
 from downslope.tables.meaning.codes import without_codes
 from downslope.tables.meaning.dates import from_packed, from_serial

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from downslope.tables.labels import Floats
+from downslope.arrays import Floats
 
 CURRENCY = r"(?:US|[ACR])?[$€£¥₹₩₽₺₪฿]|USD|EUR|GBP|JPY|CHF|CAD|AUD|INR|CNY"
 # Without a space before it, only a known unit counts: "1A" and "2nd" are labels.

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from downslope.tables.labels import Floats, Labels, Mask
+from downslope.arrays import Floats, Mask
+from downslope.tables.labels import Labels
 from downslope.tables.meaning.dates import date_shapes, read_dates
 from downslope.tables.meaning.missing import INFINITIES, is_blank
 from downslope.tables.meaning.numbers import (

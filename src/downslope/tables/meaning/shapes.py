@@ -7,8 +7,8 @@ says where the digits stand in all of its values.
 from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 
+from downslope.arrays import Indices
 from downslope.tables.labels import FULL_WIDTH, Labels
 
 _LOOK_ALIKES = FULL_WIDTH | str.maketrans("\xa0\u2009\u202f\u3000\t\0−–’", "      --'")
@@ -16,7 +16,7 @@ _NINES = str.maketrans("012345678", "9" * 9)
 _JOINT = "\x1f"
 
 
-def by_shape(values: list[str]) -> Iterator[tuple[str, NDArray[np.intp], list[str]]]:
+def by_shape(values: list[str]) -> Iterator[tuple[str, Indices, list[str]]]:
     """Each shape, with the positions of its values and those values in plain characters."""
     joined = _JOINT.join(values)
     if joined.count(_JOINT) >= len(values):

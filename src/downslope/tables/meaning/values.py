@@ -5,14 +5,16 @@ from functools import partial
 
 import numpy as np
 
+from downslope.arrays import Floats
 from downslope.errors import DataError
-from downslope.tables.labels import TRUTH, Floats, Labels, number_label
+from downslope.phrases import quoted
+from downslope.tables.labels import TRUTH, Labels, number_label
 from downslope.tables.meaning.dates import DAY, from_packed, from_serial
 from downslope.tables.meaning.drafts import Draft, Extent, Recipe, Survey
 from downslope.tables.meaning.missing import is_blank
 from downslope.tables.meaning.numbers import is_currency
 from downslope.tables.meaning.pieces import DAY_FIRST, MONTH_FIRST, Piece
-from downslope.tables.names import quoted, row_of
+from downslope.tables.names import row_of
 from downslope.tables.questions import Inquiry, Question
 from downslope.tables.table import Column, Kind
 

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from downslope.arrays import Floats
 from downslope.errors import ConvergenceWarning
-from downslope.objective.loss import Floats
+from downslope.phrases import listed
 from downslope.tables import Encoder
-from downslope.tables.names import listed
 from downslope.training.dataset import Dataset
 from downslope.training.findings.influence import find_influential
 from downslope.training.findings.leaks import MOST_TERMS, find_leak, leak_finding, suspects

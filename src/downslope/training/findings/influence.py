@@ -10,11 +10,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from downslope.objective.loss import Floats, Loss
+from downslope.arrays import Floats, Indices, Mask
+from downslope.objective.loss import Loss
 from downslope.rows import predict_scores
-from downslope.rows.select import Indices, copy_rows
+from downslope.rows.select import copy_rows
 from downslope.solvers.inference import Covariance, Withheld
-from downslope.tables.labels import Mask
 from downslope.training.design import Piece
 from downslope.training.fitting import Fit
 from downslope.training.outcome import Outcome

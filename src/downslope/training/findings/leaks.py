@@ -8,10 +8,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from downslope.objective.loss import Floats
-from downslope.rows.select import Indices
+from downslope.arrays import Floats, Indices
+from downslope.phrases import listed
 from downslope.tables import Chunk, Column, Encoder, Kind
-from downslope.tables.names import listed
 from downslope.training.outcome import Outcome
 from downslope.training.record import Finding
 from downslope.training.samples import Sample

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from downslope.arrays import Floats
 from downslope.objective.formulas import HUBER, MULTINOMIAL, QUANTILE
-from downslope.objective.loss import Floats, Loss
+from downslope.objective.loss import Loss
+from downslope.phrases import listed
 from downslope.tables import Encoder, Kind
-from downslope.tables.names import listed
 from downslope.training.design import fitted_block
 from downslope.training.fitting import Fit
 from downslope.training.record import Finding

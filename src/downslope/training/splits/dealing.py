@@ -14,8 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from downslope.rows.select import Indices
-from downslope.tables.labels import Codes, Floats, Mask
+from downslope.arrays import Codes, Floats, Indices, Mask
 
 # Takes the deck, `first` and `count`. A lot of 0 or False means that the card is not chosen.
 Rule = Callable[[int, int, int], NDArray[Any]]

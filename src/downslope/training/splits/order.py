@@ -13,8 +13,8 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from downslope.arrays import Floats
 from downslope.rows.shelves import Shelf
-from downslope.tables.labels import Floats
 
 Keys = NDArray[np.uint64]
 # Values, and their weights unless all are 1.

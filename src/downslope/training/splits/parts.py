@@ -10,10 +10,9 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from downslope.rows.select import Indices
+from downslope.arrays import Indices, Mask
 from downslope.rows.shelves import Shelf
 from downslope.tables import Table
-from downslope.tables.labels import Mask
 
 Item = TypeVar("Item")
 # Each row's class. For counts, whether it is above 0; for other targets, 0.

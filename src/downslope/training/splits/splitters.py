@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from downslope.arrays import Codes, Floats, Indices, Mask
 from downslope.errors import DataError
-from downslope.rows.select import Indices
 from downslope.rows.shelves import Shelf
 from downslope.tables import Chunk, Kind, Table
-from downslope.tables.labels import Codes, Floats, Mask
 from downslope.training.splits.dealing import SAMPLE, Folds, HoldOut, Rule, top_card, uniform
 from downslope.training.splits.order import least_reaching
 from downslope.training.splits.parts import Fold, Kinds, Part

@@ -9,8 +9,7 @@ from functools import partial, reduce
 
 import numpy as np
 
-from downslope.objective.loss import Floats
-from downslope.rows.select import Indices
+from downslope.arrays import Floats, Indices
 from downslope.tables import Chunk, Table
 from downslope.tables.labels import number_label
 from downslope.training.unlabelled.inspector import Inspector, Reason

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from downslope.arrays import Floats
 from downslope.errors import DataError
-from downslope.objective.loss import Floats
+from downslope.phrases import counted
 from downslope.rows import Rows
 from downslope.rows.nearest import Centres, Labels, nearest
 from downslope.solvers.result import History
@@ -16,7 +17,6 @@ from downslope.solvers.unlabelled.clusters import Clusters, find_clusters
 from downslope.solvers.unlabelled.flat_map import FlatMap, flat_map
 from downslope.solvers.unlabelled.silhouette import Silhouettes, Trial, best_count
 from downslope.tables import Chunk, Encoder, Table
-from downslope.tables.names import counted
 from downslope.tables.records import from_plain, require, to_plain
 from downslope.training.model_file import numbers
 from downslope.training.outputs import Columns

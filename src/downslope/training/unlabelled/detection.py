@@ -6,16 +6,15 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from downslope.objective.loss import Floats
+from downslope.arrays import Floats, Mask
+from downslope.phrases import counted, listed
 from downslope.rows import Rows
 from downslope.solvers.unlabelled.bulk import Bulk, find_bulk
 from downslope.solvers.unlabelled.cutoff import choose_limit
 from downslope.solvers.unlabelled.expectation import find_expectation
 from downslope.solvers.unlabelled.options import read_contamination
 from downslope.tables import Chunk, Encoder, Table
-from downslope.tables.names import counted, listed
 from downslope.tables.records import from_plain, require
 from downslope.training.outputs import Columns, Fallbacks
 from downslope.training.summary import Listing
@@ -112,7 +111,7 @@ class Detection(UnlabelledModel):
     def _with_fallbacks(self, chunk: Chunk) -> tuple[Columns, Fallbacks]:
         return self.columns(chunk), self.inspector.fallbacks(chunk)
 
-    def predict(self, data: Any, **reading: Any) -> NDArray[np.bool_]:
+    def predict(self, data: Any, **reading: Any) -> Mask:
         """Whether each row is an anomaly."""
         return self._predicted(self.predictions(data, **reading))["anomaly"].astype(bool)
 

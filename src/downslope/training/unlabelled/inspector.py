@@ -10,17 +10,16 @@ from typing import Any
 
 import numpy as np
 
+from downslope.arrays import Floats, Indices
 from downslope.errors import DataError, OptionError
-from downslope.objective.loss import Floats
+from downslope.phrases import listed
 from downslope.rows import Block
-from downslope.rows.select import Indices
 from downslope.solvers.unlabelled.bulk import Bulk
 from downslope.solvers.unlabelled.expectation import Expectation
 from downslope.tables import Chunk, Column, Encoder, FeatureOptions, Kind, Table
 from downslope.tables.features.encoder import LeftOut
 from downslope.tables.features.products import Term, columns_of
 from downslope.tables.features.terms import Calendar, Category, Coded, Missing, Number, Words
-from downslope.tables.names import listed
 from downslope.tables.records import from_plain, require
 from downslope.training.model_file import numbers
 from downslope.training.outputs import Fallbacks

@@ -6,15 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self, get_type_hints
 
+from downslope.checks import is_whole, require_whole
 from downslope.errors import OptionError
 from downslope.solvers.unlabelled.options import (
     SUPPORT,
     Search,
     count_or_share,
-    is_whole,
     read_contamination,
     read_support,
-    require_whole,
 )
 from downslope.tables.options import FeatureOptions, ReadOptions
 from downslope.training.options import Placement, deal, flag

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from downslope.objective.loss import Floats
+from downslope.arrays import Floats
 from downslope.tables import Encoder, Kind
 from downslope.training.summary import Listing
 from downslope.training.text import percent

@@ -7,14 +7,14 @@ from typing import Any, Self
 
 import numpy as np
 
+from downslope.arrays import Floats
 from downslope.errors import ConvergenceWarning, DataError
-from downslope.objective.loss import Floats
+from downslope.phrases import counted
 from downslope.rows import Rows
 from downslope.rows.axes import coordinates
 from downslope.solvers.unlabelled.components import UNSETTLED, Components, principal_components
 from downslope.solvers.unlabelled.options import count_or_share
 from downslope.tables import Chunk, Encoder, Table
-from downslope.tables.names import counted
 from downslope.tables.records import require
 from downslope.training.model_file import numbers
 from downslope.training.outputs import Columns

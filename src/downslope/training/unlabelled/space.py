@@ -12,13 +12,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from downslope.arrays import Floats
 from downslope.errors import DataError
-from downslope.objective.loss import Floats
+from downslope.phrases import counted, listed
 from downslope.tables import Encoder, FeatureOptions, Table, learn_encoder
 from downslope.tables.features.products import Term
 from downslope.tables.features.terms import Calendar, Category, Number, Scale
 from downslope.tables.meaning.dates import DAY, date_text
-from downslope.tables.names import counted, listed
 from downslope.tables.table import Kind
 from downslope.training.text import number
 
