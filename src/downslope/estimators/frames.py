@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from downslope.errors import DataError, DataWarning
 from downslope.rows.block import Block
+from downslope.tables.formats.frames import factorised
 
 Levels = dict[int, tuple[str, ...]]
 
@@ -83,7 +84,7 @@ def _as_numbers(series: Any, kind: Any) -> NDArray[Any] | None:
             f"Column {series.name!r} is of type {kind}, but an estimator takes numbers and "
             "categories. Convert it, or use ds.train, which understands dates."
         )
-    codes, values = _factorised(series)
+    codes, values = factorised(series)
     parsed = np.full(len(values) + 1, np.nan)
     for i, value in enumerate(values):
         with suppress(ValueError, TypeError):
@@ -101,7 +102,7 @@ def _as_numbers(series: Any, kind: Any) -> NDArray[Any] | None:
 
 def _as_codes(series: Any, levels: Any) -> tuple[NDArray[np.int32], tuple[str, ...]]:
     """Codes into `levels`, or into the levels present if none are given. Empty is a level too."""
-    codes, values = _factorised(series)
+    codes, values = factorised(series)
     if not levels:
         in_order = sorted(values, key=lambda value: (str(type(value)), value))
         levels = tuple(dict.fromkeys(map(_spelling, in_order))) + (_MISSING,) * int(codes.min() < 0)
@@ -117,16 +118,6 @@ def _as_codes(series: Any, levels: Any) -> tuple[NDArray[np.int32], tuple[str, .
             stacklevel=7,
         )
     return recoded, levels
-
-
-def _factorised(series: Any) -> tuple[NDArray[Any], list[Any]]:
-    """The distinct values, and each row's place among them, or −1 where it is empty."""
-    if series.implementation.is_pandas_like():
-        codes, distinct = series.to_native().factorize()
-        return codes, list(distinct)
-    values = series.drop_nulls().unique().to_list()
-    places = series.replace_strict(values, range(len(values)), default=-1, return_dtype=nw.Int32)
-    return places.fill_null(-1).to_numpy(), values
 
 
 def _spelling(value: Any) -> str:

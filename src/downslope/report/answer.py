@@ -9,7 +9,7 @@ import numpy as np
 from downslope.arrays import Floats
 from downslope.phrases import counted, listed
 from downslope.tables import Kind
-from downslope.tables.meaning.dates import date_text
+from downslope.tables.meaning.dates import date_text, time_text
 from downslope.training.effects import Effect
 from downslope.training.model import Model
 from downslope.training.scores import Metric
@@ -130,7 +130,7 @@ def _places(effect: Effect, stops: Floats) -> list[str]:
     if effect.kind is Kind.DATE:
         return [f"on {date_text(stop)}" for stop in stops]
     if effect.kind is Kind.TIME:
-        return [f"at {stop // 3600:02.0f}:{stop % 3600 // 60:02.0f}" for stop in stops]
+        return [f"at {time_text(stop)}" for stop in stops]
     # Four digits may be a year, which takes no comma.
     return [f"at {text.replace(',', '') if stops.max() < 1e4 else text}" for text in _apart(stops)]
 

@@ -10,9 +10,9 @@
 Names load on first use, so that importing `downslope.tables.options` does not load NumPy.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from downslope.lazy import lazy_names
 from downslope.tables.options import FeatureOptions, ReadOptions
 
 if TYPE_CHECKING:
@@ -40,12 +40,14 @@ __all__ = [
     "source_paths",
 ]
 
-_MODULES = ("labels", "table", "sources", "read", "features.encoder", "features.learn")
-
-
-def __getattr__(name: str) -> Any:
-    if name in __all__:
-        for module in (import_module(f"{__name__}.{path}") for path in _MODULES):
-            if hasattr(module, name):
-                return getattr(module, name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__ = lazy_names(
+    __name__,
+    {
+        "features.encoder": ("Encoder", "Feature"),
+        "features.learn": ("learn_encoder",),
+        "labels": ("MISSING", "UNKNOWN"),
+        "read": ("read_table",),
+        "sources": ("source_paths",),
+        "table": ("Chunk", "Column", "Kind", "Table", "remarks_on"),
+    },
+)

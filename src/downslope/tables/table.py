@@ -16,7 +16,7 @@ from downslope.tables.labels import TRUTH, LabelIndex, Labels, LabelTally, in_na
 from downslope.tables.limits import MAX_LEVELS
 from downslope.tables.names import find_name, row_of
 from downslope.tables.questions import Question, ask
-from downslope.tables.records import UNSAVED, from_plain, to_plain
+from downslope.tables.records import UNSAVED
 
 if TYPE_CHECKING:
     from downslope.rows.shelves import Shelf
@@ -65,20 +65,8 @@ class Column:
     decisions: tuple[str, ...] = field(default=(), compare=False, metadata=UNSAVED)
     codes_found: tuple[tuple[str, int], ...] = field(default=(), compare=False, metadata=UNSAVED)
 
-    @property
-    def remarks(self) -> tuple[str, ...]:
-        """What was decided about it, for the notes of whoever uses it."""
-        return remarks_on([self])
-
     def remarked(self, remark: str) -> Column:
         return replace(self, decisions=(*self.decisions, remark))
-
-    def to_record(self) -> dict[str, Any]:
-        return dict(to_plain(self))
-
-    @classmethod
-    def from_record(cls, record: Any) -> Column:
-        return from_plain(cls, record, "column")
 
 
 def remarks_on(columns: Sequence[Column]) -> tuple[str, ...]:
@@ -149,7 +137,7 @@ class Table:
         columns: Every column by name, in the file's order.
         chunks: The rows, in order.
         bounds: The position of each chunk's first row, and then the number of rows.
-        notes: What was decided about the file. Notes on single columns are `Column.remarks`.
+        notes: What was decided about the file. `remarks_on` gives those on single columns.
     """
 
     source: str

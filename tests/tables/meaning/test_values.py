@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from downslope.errors import DataError
-from downslope.tables import Kind, ReadOptions, read_table
+from downslope.tables import Kind, ReadOptions, read_table, remarks_on
 from tests.tables.helpers import cells
 
 
@@ -59,7 +59,7 @@ def test_a_spreadsheets_day_numbers_are_dates_only_under_such_a_name():
     assert cells(column([45_322, 45_323], "SaleDate"), "SaleDate") == ["2024-01-31", "2024-02-01"]
     table = column([45_322, 45_323])
     assert cells(table, "v") == [45_322, 45_323]
-    assert "spreadsheet's dates" in table.columns["v"].remarks[0]
+    assert "spreadsheet's dates" in remarks_on([table.columns["v"]])[0]
 
 
 def test_times_of_day():
@@ -148,7 +148,7 @@ def test_missing_codes_are_told_from_caps(values, codes):
     found = column(np.array(values)).columns["v"]
     assert found.missing == codes
     assert found.n_missing == sum(values.count(int(code)) for code in codes)
-    assert len(found.remarks) == len(codes)
+    assert len(remarks_on([found])) == len(codes)
     assert column(np.array(values), keep_codes=True).columns["v"].n_missing == 0
 
 
@@ -218,7 +218,7 @@ def test_row_ids(name, values, is_id):
 def test_thousands_and_millions_are_written_out(texts, numbers):
     table = read_table({"v": texts})
     assert cells(table, "v") == numbers
-    assert "k, M and B are read as thousands" in table.columns["v"].remarks[0]
+    assert "k, M and B are read as thousands" in remarks_on([table.columns["v"]])[0]
 
 
 def test_labels_like_4k_are_numbers_only_to_a_model_that_learned_numbers():

@@ -11,16 +11,18 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import chain
+from typing import TYPE_CHECKING
 
 from downslope.errors import DataError
 from downslope.phrases import counted
-from downslope.tables.formats import duck
 from downslope.tables.formats.dialect import Dialect, find_dialect
-from downslope.tables.formats.fast_csv import plan_fast_parser
 from downslope.tables.formats.layout import Row, find_layout, note_empty_rows, without_footer
 from downslope.tables.formats.parts import Part, Request
 from downslope.tables.formats.streams import count_lines
 from downslope.tables.labels import Labels
+
+if TYPE_CHECKING:
+    from downslope.tables.formats.fast_csv import FastParser
 
 SMALL_BYTES = 2**20
 """Below this, importing DuckDB costs more time than it saves."""
@@ -175,14 +177,21 @@ class _Reader:
                 "left out are taken as missing."
             )
 
+    def _fast_parser(self) -> FastParser:
+        from downslope.tables.formats.fast_csv import plan_fast_parser
+
+        return plan_fast_parser(self.dialect, self.names, self.header, self.sample, self.request)
+
     def parse_with_numpy(self, blocks: Iterator[bytes]) -> Iterator[Part]:
-        fast = plan_fast_parser(self.dialect, self.names, self.header, self.sample, self.request)
+        fast = self._fast_parser()
         # Every part costs some time for each column, so it is given many rows.
         for block in _joined(blocks, _WIDE_ROWS):
             yield self._checked(block, fast.parse(None, block))
 
     def parse_in_parallel(self, blocks: Iterator[bytes]) -> Iterator[Part]:
-        fast = plan_fast_parser(self.dialect, self.names, self.header, self.sample, self.request)
+        from downslope.tables.formats import duck
+
+        fast = self._fast_parser()
         jobs = ((fast.parse, block) for block in blocks)  # each takes the parser as it is by then
         with duck.connect(self.request.source, 1) as connection:
             for block, part in duck.in_turn(jobs, connection):

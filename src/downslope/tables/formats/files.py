@@ -1,4 +1,7 @@
-"""Tell a file's format from its content, and hand it to the reader for that format."""
+"""Tell a file's format from its content, and hand it to the reader for that format.
+
+Readers that need DuckDB are imported on first use, so that a small text file waits for none.
+"""
 
 import sys
 from collections.abc import Iterable, Iterator
@@ -10,10 +13,7 @@ from downslope.errors import DataError
 from downslope.tables.formats import streams
 from downslope.tables.formats.copies import copied
 from downslope.tables.formats.delimited import read_delimited
-from downslope.tables.formats.excel import read_excel
-from downslope.tables.formats.json_rows import looks_like_json, read_json
 from downslope.tables.formats.libsvm import looks_like_libsvm, read_libsvm
-from downslope.tables.formats.parquet import read_parquet
 from downslope.tables.formats.parts import Part, Parts, Request
 
 STANDARD_INPUT = "-"
@@ -29,8 +29,12 @@ def read_file(path: Path, request: Request, may_be_packed: bool = True) -> Parts
         with path.open("rb") as file:
             start = file.read(8)
         if start.startswith(b"PAR1"):
+            from downslope.tables.formats.parquet import read_parquet
+
             yield from read_parquet(path, request)
         elif streams.is_workbook(path, start):
+            from downslope.tables.formats.excel import read_excel
+
             yield from read_excel(path, request)
         else:
             with closing(streams.byte_blocks(path, start, request)) as blocks:
@@ -66,7 +70,9 @@ def _read_text(blocks: Iterator[bytes], request: Request) -> Iterator[Part]:
     blocks = chain([first], blocks)
     lines = streams.line_blocks(blocks, request)
     if request.options.separator is None:
-        if looks_like_json(first):
+        if streams.JSON_START.match(first):
+            from downslope.tables.formats.json_rows import read_json
+
             return read_json(blocks, request)
         if looks_like_libsvm(first):
             return read_libsvm(lines, request)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from downslope.errors import DataError
 from downslope.tables.formats.parts import Categories, Dates, Part, Parts, Request, rows_per_part
@@ -60,9 +61,23 @@ def _from_series(series: Any, as_text: bool) -> Any:
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     if isinstance(dtype, nw.Datetime | nw.Duration):
         return _from_array(series.to_numpy(), as_text)
-    labels = _from_objects(series.to_list())
-    # A frame's own categories stay categories, even when they are numbers.
-    return Categories(labels) if isinstance(dtype, nw.Categorical | nw.Enum) else labels
+    if isinstance(dtype, nw.Categorical | nw.Enum):
+        # A frame's own categories stay categories, even when they are numbers.
+        codes, values = factorised(series)
+        return Categories(_as_text(Labels(codes.astype(np.int32), values)))
+    return _from_objects(series.to_list())
+
+
+def factorised(series: Any) -> tuple[NDArray[Any], list[Any]]:
+    """The distinct values, and each row's place among them, or −1 where it is empty."""
+    from narwhals import Int32
+
+    if series.implementation.is_pandas_like():
+        codes, distinct = series.to_native().factorize()
+        return codes, list(distinct)
+    values = series.drop_nulls().unique(maintain_order=True).to_list()
+    places = series.replace_strict(values, range(len(values)), default=-1, return_dtype=Int32)
+    return places.fill_null(-1).to_numpy(), values
 
 
 def _from_array(array: Any, as_text: bool) -> Any:
@@ -85,5 +100,9 @@ def _from_objects(cells: list[Any]) -> Labels:
         labels = Labels.of(cells)
     except TypeError:  # lists and the like cannot be dictionary keys
         labels = Labels.of([None if cell is None else str(cell) for cell in cells])
+    return _as_text(labels)
+
+
+def _as_text(labels: Labels) -> Labels:
     is_text = set(map(type, labels.values)) <= {str}
     return labels if is_text else labels.respelled(list(map(str, labels.values)))

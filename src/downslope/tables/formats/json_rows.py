@@ -28,26 +28,20 @@ _SURVEY = (
 )
 _SETTINGS = f"hive_partitioning = false, maximum_object_size = {MAX_LINE_BYTES}"
 _NESTED = r"STRUCT|MAP|\[\]"
-_COMMENT = rb"(?:#|//|```)[^\r\n]*+"
-_START = re.compile(rb'(?P<comments>\s*%b)*+\s*(?P<list>\[\s*)?\{\s*["}]' % _COMMENT)
 _NOT_BLANK = re.compile(r"\S")
 _WHOLE_LINE = re.compile(rb"[^\r\n]*\}[ \t]*[\r\n]")
 
 
-def looks_like_json(head: bytes) -> bool:
-    return _START.match(head) is not None
-
-
 def read_json(blocks: Iterator[bytes], request: Request) -> Iterator[Part]:
     first = next(blocks)
-    start = _START.match(first)
+    start = streams.JSON_START.match(first)
     assert start is not None
     blocks = chain([first], blocks)
     is_by_line = not start["list"] and _WHOLE_LINE.match(first, start.end() - 1)
     if is_by_line or start["comments"]:
         blocks = streams.line_blocks(blocks, request)
     if start["comments"]:
-        blocks = (re.sub(b"(?m)^" + _COMMENT, b"", block) for block in blocks)
+        blocks = (re.sub(b"(?m)^" + streams.JSON_COMMENT, b"", block) for block in blocks)
     nested: dict[str, None] = {}
     n_rows = 0
     with duck.connect(request.source, 1) as connection:

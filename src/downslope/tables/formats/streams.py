@@ -5,6 +5,7 @@ import codecs
 import gzip
 import lzma
 import math
+import re
 import zipfile
 import zlib
 from collections.abc import Generator, Iterator
@@ -21,6 +22,8 @@ from downslope.tables.limits import FREE_UNPACKED_BYTES, MAX_LINE_BYTES, MAX_UNP
 BLOCK_BYTES = 8 * 2**20
 UNPACKING_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
+JSON_COMMENT = rb"(?:#|//|```)[^\r\n]*+"
+JSON_START = re.compile(rb'(?P<comments>\s*%b)*+\s*(?P<list>\[\s*)?\{\s*["}]' % JSON_COMMENT)
 _PACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh": bz2, b"\xfd7zXZ": lzma}
 _NARROW_ENCODINGS = ["utf_8", "cp1252"]
 _WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be"]

@@ -109,5 +109,9 @@ def from_serial(numbers: Floats) -> Floats:
     return np.asarray(np.round((np.where(plausible, numbers, np.nan) - 25_569) * DAY))
 
 
+def time_text(seconds: float) -> str:
+    return f"{seconds // 3600:02.0f}:{seconds % 3600 // 60:02.0f}"
+
+
 def date_text(seconds: float) -> str:
     return str(np.datetime64(round(seconds), "s")).removesuffix("T00:00:00")

@@ -18,7 +18,7 @@ from downslope.phrases import counted, listed
 from downslope.tables import Encoder, FeatureOptions, Table, learn_encoder
 from downslope.tables.features.products import Term
 from downslope.tables.features.terms import Calendar, Category, Number, Scale
-from downslope.tables.meaning.dates import DAY, date_text
+from downslope.tables.meaning.dates import DAY, date_text, time_text
 from downslope.tables.table import Kind
 from downslope.training.text import number
 
@@ -105,6 +105,6 @@ def cell_text(kind: Kind, value: float, digits: int = 4) -> str:
     if kind is Kind.DATE and abs(value) < 1e13:
         return date_text(value if digits > 6 else round(value / DAY) * DAY)
     if kind is Kind.TIME and 0 <= value < DAY:
-        return f"{value // 3600:02.0f}:{value % 3600 // 60:02.0f}"
+        return time_text(value)
     # Or a year would read as 1,951.
     return number(value, digits).replace(",", "") if abs(value) < 1e4 else number(value, digits)
