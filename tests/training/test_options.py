@@ -9,7 +9,9 @@ import pytest
 
 from downslope.errors import DataError, DivergenceError, OptionError
 from downslope.training import train
-from downslope.training.options import Options, Placement, keywords_of
+from downslope.training.keywords import keywords_of
+from downslope.training.options import Options
+from downslope.training.whereabouts import Placement
 from tests.training.tables import healthy
 
 

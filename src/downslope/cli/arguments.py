@@ -14,13 +14,15 @@ from typing import Any, NoReturn
 from downslope import __version__
 from downslope.cli.mistakes import about_unknown_command, about_unknown_word
 from downslope.tables.options import ReadOptions
-from downslope.training.options import Options, Placement, flag, keywords_of
+from downslope.training.keywords import flag, keywords_of
+from downslope.training.options import Options
 from downslope.training.unlabelled.options import (
     FOR_FITS_ALONE,
     AnomalyOptions,
     ClusterOptions,
     ReduceOptions,
 )
+from downslope.training.whereabouts import Placement
 
 _DATA = "CSV or other text, Parquet, Excel, JSON or LIBSVM; a glob; or - for standard input."
 _TITLES = {

@@ -12,9 +12,9 @@ from downslope.errors import DataError, OptionError
 from downslope.plot.canvas import literal, rows_note
 from downslope.training.evaluation import evaluate
 from downslope.training.model import Model
-from downslope.training.options import table_options
 from downslope.training.record import Run
 from downslope.training.scores import Scores
+from downslope.training.whereabouts import table_options
 
 
 @dataclass(frozen=True)

@@ -21,8 +21,8 @@ from downslope.training.objective import Objective
 from downslope.training.options import Options
 from downslope.training.penalties import Chosen
 from downslope.training.record import PenaltyChoice
+from downslope.training.scales import scales_for
 from downslope.training.text import percent
-from downslope.training.unlabelled.space import scales_for
 
 # A component with less than this share of the first one's variance is only rounding.
 _ROUNDING = 1e-20

@@ -13,12 +13,12 @@ from downslope.training.dataset import Dataset, Labelled
 from downslope.training.design import Piece
 from downslope.training.fitting import fit
 from downslope.training.judging import Asked, judge
-from downslope.training.options import Placement
 from downslope.training.placing import opened
 from downslope.training.predictor import Predictor
-from downslope.training.record import CurvePoint, Evaluation, PredictedRows
-from downslope.training.scores import Scores
+from downslope.training.record import CurvePoint, Evaluation
+from downslope.training.scores import PredictedRows, Scores
 from downslope.training.splits.parts import Fold, Part
+from downslope.training.whereabouts import Placement
 
 _CURVE_SHARES = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 3 / 4, 1)
 _FEWEST_CURVE_ROWS = 5

@@ -14,9 +14,8 @@ from downslope.rows.select import copy_rows
 from downslope.rows.shelves import Shelf
 from downslope.training.design import Piece
 from downslope.training.predictor import Predictor
-from downslope.training.record import PredictedRows
 from downslope.training.scorer import N_BATCHES, Scorer
-from downslope.training.scores import Scores
+from downslope.training.scores import PredictedRows, Scores
 from downslope.training.splits.dealing import BATCHES, uniform
 from downslope.training.splits.parts import Part
 

@@ -18,7 +18,7 @@ from downslope.solvers.watch import Epoch
 from downslope.training.evaluation import evaluate
 from downslope.training.files import check_destination
 from downslope.training.model_file import fitted_parts, read_document, task_of, write_model
-from downslope.training.options import Options, table_options
+from downslope.training.options import Options
 from downslope.training.outputs import Columns, Outputs
 from downslope.training.pipeline import run_training
 from downslope.training.predictions import Predictions
@@ -26,6 +26,7 @@ from downslope.training.predictor import Predictor
 from downslope.training.record import Evaluation, Run, Training
 from downslope.training.scores import Scores, defined
 from downslope.training.summary import describe_training
+from downslope.training.whereabouts import table_options
 
 
 def train(

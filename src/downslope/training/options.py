@@ -6,40 +6,36 @@ the flag; its line under "Attributes" is the flag's help.
 
 from __future__ import annotations
 
-import math
 import re
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, fields, replace
-from difflib import get_close_matches
+from collections.abc import Mapping
+from dataclasses import dataclass
 from numbers import Integral
-from os import PathLike
-from pathlib import Path
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, get_type_hints
 
 from downslope.checks import is_finite, require_choice
 from downslope.errors import OptionError
 from downslope.solvers.options import Descent
 from downslope.solvers.unlabelled.options import count_or_share
 from downslope.tables.options import FeatureOptions, ReadOptions
-
-Record = TypeVar("Record")
+from downslope.training.keywords import (
+    deal,
+    flag,
+    renamed,
+    require_number,
+    require_switches,
+)
+from downslope.training.whereabouts import Computing, Placement
 
 LOSSES = ("squared", "logistic", "poisson", "gamma", "tweedie", "huber", "quantile")
 LOG_LINK_LOSSES = ("poisson", "gamma", "tweedie")
 PENALTIES = ("auto", "none", "ridge", "lasso", "elastic-net")
 STANDARD_ERRORS = ("auto", "classical", "robust", "none")
 
-# Fields named as scikit-learn names them, and what tables and commands call them.
-RENAMED = {"max_iter": "epochs", "random_state": "seed"}
-
-# Flags that are methods of a model in Python.
-_METHODS = {"model": "save", "report": "report"}
 
 # The option that sets a loss's own parameter, and its default.
 _SHAPES = {"quantile": ("quantile", 0.5), "tweedie": ("power", 1.5), "huber": ("epsilon", 1.35)}
 # Nearer to 0 or 1, rounding drowns the lighter side of the quantile loss.
 _LEAST_TAIL = 1e-9
-_SIZE = re.compile(r"\s*(\d{1,20}(?:\.\d*)?|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.I | re.ASCII)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,12 +66,12 @@ class Goal:
     epsilon: float | None = None
 
     def __post_init__(self) -> None:
-        _require_switches(self)
+        require_switches(self)
         if self.loss is not None:
             require_choice("--loss", self.loss, LOSSES)
         for loss, (name, _) in _SHAPES.items():
             if getattr(self, name) is not None:
-                _require_number(name, getattr(self, name))
+                require_number(name, getattr(self, name))
                 if self.named_loss != loss:
                     raise OptionError(f"{flag(name)} belongs to --loss {loss} alone.")
         if self.quantile is not None and 0 < min(self.quantile, 1 - self.quantile) < _LEAST_TAIL:
@@ -128,15 +124,15 @@ class Coefficients:
     standard_errors: str = "auto"
 
     def __post_init__(self) -> None:
-        _require_switches(self)
+        require_switches(self)
         require_choice("--penalty", self.penalty, PENALTIES)
         require_choice("--standard-errors", self.standard_errors, STANDARD_ERRORS)
         if self.alpha is not None:
-            _require_number("alpha", self.alpha, least=0)
+            require_number("alpha", self.alpha, least=0)
             if self.alpha and self.penalty == "none":
                 raise OptionError("--alpha is a penalty's strength, but --penalty is none.")
         if self.l1_ratio is not None:
-            _require_number("l1_ratio", self.l1_ratio, least=0, most=1)
+            require_number("l1_ratio", self.l1_ratio, least=0, most=1)
             if self.kind != "elastic-net":
                 raise OptionError("--l1-ratio belongs to --penalty elastic-net alone.")
         if self.components is not None:
@@ -192,7 +188,7 @@ class Validation:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        _require_switches(self)
+        require_switches(self)
         for name in ("test_size", "validation_size"):
             share = getattr(self, name)
             if share is not None and not (is_finite(share) and 0 <= share < 1):
@@ -207,61 +203,6 @@ class Validation:
             raise OptionError(f"--cv is a whole number of folds, 2 or more, not {self.cv!r}.")
         if not (isinstance(self.seed, Integral) and 0 <= self.seed < 2**32):
             raise OptionError(f"--seed is a whole number from 0 to 2³² − 1, not {self.seed!r}.")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Placement:
-    """Where a table's rows are kept.
-
-    Attributes:
-        memory: Keep rows in memory up to this size, such as 512MB, and the rest in a temporary
-            file. If not given, a safe share of what the process may use.
-        scheduler: The address of a Dask scheduler, whose workers then read and hold the rows.
-    """
-
-    memory: int | str | None = None
-    scheduler: Any = None
-
-    def __post_init__(self) -> None:
-        if self.memory is not None:
-            _in_bytes(self.memory)
-        is_address = isinstance(self.scheduler, str) and self.scheduler.strip()
-        if not (self.scheduler is None or is_address or hasattr(self.scheduler, "scheduler_info")):
-            raise OptionError(
-                f"--scheduler is a Dask scheduler's address or a Client, not {self.scheduler!r}."
-            )
-
-    @property
-    def limit(self) -> int | None:
-        """`memory` in bytes."""
-        return None if self.memory is None else _in_bytes(self.memory)
-
-    def by_address(self) -> Placement:
-        """The same with no connection in it, to be kept with a model."""
-        if self.scheduler is None or isinstance(self.scheduler, str):
-            return self
-        return replace(self, scheduler=self.scheduler.scheduler.address)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Computing:
-    """Where a fit runs, and how it outlives an interruption.
-
-    Attributes:
-        device: Where to fit: cpu, or cuda for an NVIDIA GPU.
-        checkpoint: Save the fit's progress in this file, and resume from it if it is there.
-    """
-
-    device: str = "cpu"
-    checkpoint: str | PathLike[str] | None = None
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.checkpoint, str | PathLike | None) or self.checkpoint == "":
-            raise OptionError(f"--checkpoint is the name of a file, not {self.checkpoint!r}.")
-
-    @property
-    def checkpoint_path(self) -> Path | None:
-        return None if self.checkpoint is None else Path(self.checkpoint)
 
 
 @dataclass(frozen=True)
@@ -288,86 +229,4 @@ class Options:
 
     @classmethod
     def of(cls, keywords: Mapping[str, Any]) -> Options:
-        return cls(*deal({"seed": 0} | _renamed(keywords), cls.records().values()))
-
-
-def deal(keywords: Mapping[str, Any], records: Collection[Any]) -> list[Any]:
-    """One of each record, filled with those of the flat keywords that it declares."""
-    _refuse_unknown(keywords := _renamed(keywords), records)
-    return [_filled(record, keywords) for record in records]
-
-
-def table_options(keywords: Mapping[str, Any]) -> tuple[ReadOptions, Placement]:
-    """How to read a table and where to keep it, from flat keywords."""
-    reading, placement = deal(keywords, [ReadOptions, Placement])
-    return reading, placement
-
-
-def keywords_of(record: Any) -> dict[str, str]:
-    """A record's field names, by the keywords that set them."""
-    return {RENAMED.get(field.name, field.name): field.name for field in fields(record)}
-
-
-def flag(keyword: str) -> str:
-    return "--" + keyword.replace("_", "-")
-
-
-def _renamed(keywords: Mapping[str, Any]) -> dict[str, Any]:
-    return {RENAMED.get(name, name): value for name, value in keywords.items()}
-
-
-def _filled(record: type[Record], keywords: Mapping[str, Any]) -> Record:
-    own = keywords_of(record)
-    try:
-        return record(**{own[name]: value for name, value in keywords.items() if name in own})
-    except OptionError as error:
-        # Estimators share some records, and have other names for their fields.
-        flags = {name: flag(keyword) for keyword, name in own.items()}
-        message = re.sub(r"^\w+|\w+_\w+", lambda word: flags.get(word[0], word[0]), str(error))
-        raise OptionError(message) from None
-
-
-def _refuse_unknown(keywords: Collection[str], records: Collection[Any]) -> None:
-    known = [name for record in records for name in keywords_of(record)]
-    for name in keywords:
-        if name not in known:
-            advice = "".join(
-                f" Did you mean {near!r}?" for near in get_close_matches(name, known, 1)
-            )
-            if name in _METHODS:
-                advice = f" Call {_METHODS[name]}(path) on the result."
-            raise OptionError(f"There is no option {name!r}.{advice}")
-
-
-def _in_bytes(size: Any) -> int:
-    count = 0.0
-    if is_finite(size) and not isinstance(size, bool):
-        count = float(size)
-    elif isinstance(size, str) and (found := _SIZE.fullmatch(size)):
-        power = " kmgt".index((found[2] or " ").lower())
-        count = float(found[1]) * (1024 if found[3] else 1000) ** power
-        if size.strip().isdecimal() and 0 < count < 1e6:  # More likely megabytes than bytes.
-            raise OptionError(f"--memory needs a unit, as in {count:.0f}MB.")
-    if count < 1:
-        raise OptionError(f"--memory is a size such as 512MB or 4GB, or bytes, not {size!r}.")
-    return int(count)
-
-
-def _require_switches(record: Any) -> None:
-    """Or "no", being true, would turn one on."""
-    for field in fields(record):
-        value = getattr(record, field.name)
-        if field.type == "bool":
-            if hasattr(value, "__len__") or value not in (0, 1, None):
-                raise OptionError(f"{flag(field.name)} is True or False, not {value!r}.")
-            object.__setattr__(record, field.name, field.default if value is None else bool(value))
-
-
-def _require_number(
-    name: str, value: Any, least: float = -math.inf, most: float = math.inf
-) -> None:
-    if not is_finite(value):
-        raise OptionError(f"{flag(name)} is a finite number, not {value!r}.")
-    if not least <= float(value) <= most:
-        limits = f"{least:g} or more" if most == math.inf else f"from {least:g} to {most:g}"
-        raise OptionError(f"{flag(name)} is {limits}, not {value!r}.")
+        return cls(*deal({"seed": 0} | renamed(keywords), cls.records().values()))

@@ -11,8 +11,8 @@ from typing import Any
 from numpy.typing import NDArray
 
 from downslope.tables import Chunk, Column, Encoder, ReadOptions, read_table
-from downslope.training.options import Placement
 from downslope.training.placing import opened
+from downslope.training.whereabouts import Placement
 
 Columns = dict[str, NDArray[Any]]
 # How many rows could not be used as they stood, by column and reason.

@@ -30,8 +30,8 @@ from downslope.training.options import Options
 from downslope.training.outcome import choose_outcome, named_loss
 from downslope.training.placing import local_paths, opened, scheduler_for
 from downslope.training.predictor import Predictor
-from downslope.training.record import PredictedRows, RowCounts, Run, Stop, Training
-from downslope.training.scores import Scores, across_folds
+from downslope.training.record import RowCounts, Run, Stop, Training
+from downslope.training.scores import PredictedRows, Scores, across_folds
 from downslope.training.splits.parts import Fold, Part
 
 TEST_SIZE = 0.2

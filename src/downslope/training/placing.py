@@ -12,7 +12,7 @@ from typing import Any
 from downslope.errors import DataError, DivergenceError, OptionError
 from downslope.rows.shelves import Place, open_place
 from downslope.tables import source_paths
-from downslope.training.options import Placement
+from downslope.training.whereabouts import Placement
 
 # Not faults in the code, so nobody will want to debug them.
 _EXPECTED = (DataError, OptionError, DivergenceError, OSError, MemoryError, KeyboardInterrupt)

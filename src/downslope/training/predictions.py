@@ -12,10 +12,9 @@ from downslope.errors import OptionError
 from downslope.rows import Block
 from downslope.solvers.inference import Covariance, Withheld, check_level
 from downslope.tables import Chunk, Column, ReadOptions
-from downslope.training.options import Placement
 from downslope.training.outputs import Columns, Fallbacks, Outputs
-from downslope.training.predictor import Predictor, bounded_exp
-from downslope.training.scorer import likeliest
+from downslope.training.predictor import Predictor, bounded_exp, likeliest
+from downslope.training.whereabouts import Placement
 
 _CAPPED = "", "capped"
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from downslope.arrays import Floats
+from downslope.arrays import Floats, Indices
 from downslope.rows import Block, predict_scores
 from downslope.solvers.inference import Covariance, Estimates, Withheld
 from downslope.tables import Encoder
@@ -57,3 +57,8 @@ class Predictor:
 
 def bounded_exp(scores: Floats) -> Floats:
     return np.exp(np.minimum(scores, _LARGEST_SCORE))
+
+
+def likeliest(scores: Floats) -> Indices:
+    """The class that each row's scores favour."""
+    return (scores[:, 0] > 0).astype(np.intp) if scores.shape[1] == 1 else scores.argmax(axis=1)

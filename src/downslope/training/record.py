@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from downslope.arrays import Floats, Indices
+from downslope.arrays import Floats
 from downslope.solvers.result import Result
 from downslope.tables import Chunk
 from downslope.tables.records import require
 from downslope.training.options import Options
-from downslope.training.scores import Scores
+from downslope.training.scores import PredictedRows, Scores
 
 
 @dataclass(frozen=True)
@@ -109,23 +109,6 @@ class CurvePoint:
 
     train: Scores
     held_out: Scores
-
-
-@dataclass(frozen=True)
-class PredictedRows:
-    """A bounded sample of predictions: of test rows if there are any, else of training rows.
-
-    Attributes:
-        rows: Positions in their table, from 0.
-        actual: Targets; classes are numbered from 0.
-        predicted: (rows, scores): values in the target's units, or probabilities. For two
-            classes, that of the second.
-    """
-
-    rows: Indices
-    actual: Floats
-    predicted: Floats
-    weights: Floats
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ import numpy as np
 
 from downslope.arrays import Floats, Indices
 from downslope.objective.loss import Loss
+from downslope.training.predictor import likeliest
 from downslope.training.ranking import Ranking
 from downslope.training.scores import Metric, Scores, defined
 
@@ -194,11 +195,6 @@ class Scorer:
             )
         confusion = self._sums.confusion.tolist() if isinstance(self._sums, _ClassSums) else []
         return Scores(int(self._rows.sum()), metrics, tuple(map(tuple, confusion)))
-
-
-def likeliest(scores: Floats) -> Indices:
-    """The class that each row's scores favour."""
-    return (scores[:, 0] > 0).astype(np.intp) if scores.shape[1] == 1 else scores.argmax(axis=1)
 
 
 def log_losses(actual: Indices, scores: Floats) -> Floats:

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from downslope.arrays import Floats, Indices
+
 
 @dataclass(frozen=True)
 class Metric:
@@ -66,3 +68,20 @@ def across_folds(folds: Sequence[Scores]) -> Scores:
 
 def defined(value: float | np.floating) -> float | None:
     return float(value) if np.isfinite(value) else None
+
+
+@dataclass(frozen=True)
+class PredictedRows:
+    """A bounded sample of predictions: of test rows if there are any, else of training rows.
+
+    Attributes:
+        rows: Positions in their table, from 0.
+        actual: Targets; classes are numbered from 0.
+        predicted: (rows, scores): values in the target's units, or probabilities. For two
+            classes, that of the second.
+    """
+
+    rows: Indices
+    actual: Floats
+    predicted: Floats
+    weights: Floats

@@ -17,13 +17,14 @@ from downslope.training.files import check_destination
 from downslope.training.fitting import too_large
 from downslope.training.model import Shown
 from downslope.training.model_file import write_document
-from downslope.training.options import table_options
 from downslope.training.outputs import Columns, Fallbacks, Outputs
 from downslope.training.pipeline import named_files
 from downslope.training.placing import local_paths, opened
 from downslope.training.summary import Listing
 from downslope.training.text import bullets, paragraphs
 from downslope.training.unlabelled.options import TableOptions
+from downslope.training.unlabelled.space import learn_space
+from downslope.training.whereabouts import table_options
 
 Write = Callable[[Sequence[str], Iterable[Columns]], None]
 
@@ -71,7 +72,7 @@ class UnlabelledModel(Shown):
 
     @classmethod
     def encoder_for(cls, table: Table, options: Any) -> Encoder:
-        raise NotImplementedError
+        return learn_space(table, options.features)
 
     @classmethod
     def learn(cls, table: Table, encoder: Encoder, options: Any) -> Self:

@@ -20,17 +20,13 @@ from downslope.tables import Chunk, Encoder, Table
 from downslope.tables.records import from_plain, require, to_plain
 from downslope.training.model_file import numbers
 from downslope.training.outputs import Columns
+from downslope.training.scales import scales_for
 from downslope.training.summary import Listing
 from downslope.training.text import percent
 from downslope.training.unlabelled.base import Account, UnlabelledModel
 from downslope.training.unlabelled.options import ClusterOptions
 from downslope.training.unlabelled.profile import Profile
-from downslope.training.unlabelled.space import (
-    columns_counted,
-    learn_space,
-    scales_for,
-    scaling_note,
-)
+from downslope.training.unlabelled.space import columns_counted, scaling_note
 
 # Kaufman and Rousseeuw read a mean silhouette of no more than this as no real structure.
 WEAK_SILHOUETTE = 0.25
@@ -95,10 +91,6 @@ class Clustering(UnlabelledModel):
     means: Floats
     quality: Quality
     course: Course | None = field(default=None, kw_only=True)
-
-    @classmethod
-    def encoder_for(cls, table: Table, options: ClusterOptions) -> Encoder:
-        return learn_space(table, options.features)
 
     @classmethod
     def learn(cls, table: Table, encoder: Encoder, options: ClusterOptions) -> Self:

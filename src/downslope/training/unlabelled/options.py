@@ -16,7 +16,8 @@ from downslope.solvers.unlabelled.options import (
     read_support,
 )
 from downslope.tables.options import FeatureOptions, ReadOptions
-from downslope.training.options import Placement, deal, flag
+from downslope.training.keywords import deal, flag
+from downslope.training.whereabouts import Placement
 
 # Options that build features for a model to bend with, and mean nothing to a distance.
 FOR_FITS_ALONE = ("degree", "splines", "interact")

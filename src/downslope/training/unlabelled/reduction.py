@@ -18,16 +18,12 @@ from downslope.tables import Chunk, Encoder, Table
 from downslope.tables.records import require
 from downslope.training.model_file import numbers
 from downslope.training.outputs import Columns
+from downslope.training.scales import scales_for
 from downslope.training.summary import Listing
 from downslope.training.text import percent
 from downslope.training.unlabelled.base import Account, UnlabelledModel
 from downslope.training.unlabelled.options import ReduceOptions
-from downslope.training.unlabelled.space import (
-    columns_counted,
-    learn_space,
-    scales_for,
-    scaling_note,
-)
+from downslope.training.unlabelled.space import columns_counted, scaling_note
 
 USUAL_SHARE = 0.9
 # The usual share of a table wider than this could take thousands of components.
@@ -61,10 +57,6 @@ class Reduction(UnlabelledModel):
     directions: Floats
     shares: Floats
     later_shares: Floats
-
-    @classmethod
-    def encoder_for(cls, table: Table, options: ReduceOptions) -> Encoder:
-        return learn_space(table, options.features)
 
     @classmethod
     def learn(cls, table: Table, encoder: Encoder, options: ReduceOptions) -> Self:

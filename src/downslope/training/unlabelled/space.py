@@ -12,7 +12,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from downslope.arrays import Floats
 from downslope.errors import DataError
 from downslope.phrases import counted, listed
 from downslope.tables import Encoder, FeatureOptions, Table, learn_encoder
@@ -58,21 +57,6 @@ def _every_level(term: Term) -> Term:
     if isinstance(term, Category) and term.reference is not None:
         return replace(term, reference=None, levels=(term.reference, *term.levels))
     return term
-
-
-def scales_for(encoder: Encoder, variances: Floats) -> Floats:
-    """What each feature is multiplied by."""
-    groups: dict[object, list[int]] = {}
-    for j, feature in enumerate(encoder.features):
-        if feature.kind in ("number", "polynomial"):
-            groups[j] = [j]
-        elif feature.kind not in ("level", "missing"):
-            groups.setdefault((feature.kind, feature.columns), []).append(j)
-    scales = np.ones(len(variances))
-    for group in groups.values():
-        if 1e-300 < (total := variances[group].sum()) < np.inf:
-            scales[group] = 1 / np.sqrt(total)
-    return scales
 
 
 def scaling_note(encoder: Encoder, *, scale: bool) -> str:
