@@ -16,12 +16,6 @@ from downslope.cli.mistakes import about_unknown_command, about_unknown_word
 from downslope.tables.options import ReadOptions
 from downslope.training.keywords import flag, keywords_of
 from downslope.training.options import Options
-from downslope.training.unlabelled.options import (
-    FOR_FITS_ALONE,
-    AnomalyOptions,
-    ClusterOptions,
-    ReduceOptions,
-)
 from downslope.training.whereabouts import Placement
 
 _DATA = "CSV or other text, Parquet, Excel, JSON or LIBSVM; a glob; or - for standard input."
@@ -72,10 +66,13 @@ def parse(argv: Sequence[str] | None) -> tuple[str, dict[str, Any]]:
     )
     parser.add_argument("--version", action="version", version=f"downslope {__version__}")
     commands = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND")
+    words = sys.argv[1:] if argv is None else argv
     for declare in (_fit, _predict, _evaluate, _reduce, _cluster, _anomalies, _explore):
         summary = inspect.getdoc(declare)
-        declare(commands.add_parser(declare.__name__[1:], help=summary, description=summary))
-    words = sys.argv[1:] if argv is None else argv
+        own = commands.add_parser(name := declare.__name__[1:], help=summary, description=summary)
+        # Declaring every command's flags would slow each of them down.
+        if name in words:
+            declare(own)
     if words and not words[0].startswith("-") and words[0] not in commands.choices:
         parser.error(about_unknown_command(words[0], commands.choices))
     found, unknown = parser.parse_known_args(words)
@@ -135,20 +132,28 @@ def _explore(parser: ArgumentParser) -> None:
 
 def _reduce(parser: ArgumentParser) -> None:
     """Find the few combinations of a table's columns that hold most of its variance."""
+    from downslope.training.unlabelled.options import ReduceOptions
+
     _add_unlabelled(parser, ReduceOptions, "[--components K]", "components")
 
 
 def _cluster(parser: ArgumentParser) -> None:
     """Sort a table's rows into groups of similar ones, and describe each group."""
+    from downslope.training.unlabelled.options import ClusterOptions
+
     _add_unlabelled(parser, ClusterOptions, "[--clusters K]", "cluster")
 
 
 def _anomalies(parser: ArgumentParser) -> None:
     """List a table's oddest rows, and the columns that make them so."""
+    from downslope.training.unlabelled.options import AnomalyOptions
+
     _add_unlabelled(parser, AnomalyOptions, "[--target COLUMN]", "distance and reasons")
 
 
 def _add_unlabelled(parser: ArgumentParser, options: Any, own: str, outputs: str) -> None:
+    from downslope.training.unlabelled.options import FOR_FITS_ALONE
+
     parser.usage = f"%(prog)s DATA {own} [--output FILE] [--report FILE] [options]"
     _add_data_and_results(parser)
     help_ = f"Write each row's {outputs} here, as CSV."
