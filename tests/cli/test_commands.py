@@ -12,8 +12,8 @@ import pytest
 from downslope.cli import main
 from downslope.cli.arguments import attribute_lines
 from downslope.training import load, train
-from downslope.training.keywords import flag, keywords_of
-from downslope.training.options import Options
+from downslope.training.options.fit import Options
+from downslope.training.options.keywords import flag, keywords_of
 from tests.training.tables import FIVE_HOUSES, healthy, written
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

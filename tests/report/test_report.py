@@ -11,7 +11,7 @@ import downslope as ds
 from downslope.cli import main
 from downslope.cli.arguments import parse
 from downslope.report.command import reproduction
-from downslope.training.options import Options
+from downslope.training.options.fit import Options
 from tests.browser import DESKTOP, PHONE
 
 HOUSES = str(Path(__file__).parents[2] / "examples" / "houses.csv")

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from downslope.objective import Loss
-from downslope.rows import Block, Rows, predict_scores, second_moments
-from downslope.rows.exact import exact_gradient
+from downslope.rows import Block, Rows, predict_scores
+from downslope.rows.sweeps import second_moments
+from downslope.rows.sweeps.exact import exact_gradient
 from tests.reference import LOSSES, draw_target, row_losses
 from tests.storage import STORAGES, blocks, table
 

@@ -7,7 +7,8 @@ import pytest
 
 from downslope.errors import CellError, OptionError
 from downslope.objective import Penalty
-from downslope.rows import Block, Rows, spilled_scan
+from downslope.rows import Block, Rows
+from downslope.rows.scan import spilled
 from downslope.rows.shelves import Place
 from downslope.solvers import Descent, Problem, solve
 from downslope.solvers.inference import estimate_covariance
@@ -83,8 +84,8 @@ def test_batch_descent_takes_the_same_steps_everywhere(away):
 
 @pytest.fixture
 def short_stretches(monkeypatch):
-    monkeypatch.setattr(spilled_scan, "_WORK_PER_STRETCH", 8000)
-    monkeypatch.setattr(spilled_scan, "_SLICES_PER_STRETCH", 16)
+    monkeypatch.setattr(spilled, "_WORK_PER_STRETCH", 8000)
+    monkeypatch.setattr(spilled, "_SLICES_PER_STRETCH", 16)
 
 
 @pytest.mark.parametrize("solver", ["sgd", "minibatch"])

@@ -16,7 +16,8 @@ from scipy.special import expit
 from downslope.cli import main
 from downslope.errors import DataError, OptionError
 from downslope.rows.shelves import Shelf, stock
-from downslope.training import load, objective, train
+from downslope.training import load, train
+from downslope.training.fitting import objective
 from tests.training.tables import rows_of, written
 
 N_ROWS, CUTS = 6000, [0, 1500, 1501, 4000, 6000]

@@ -14,9 +14,9 @@ from typing import Any, NoReturn
 from downslope import __version__
 from downslope.cli.mistakes import about_unknown_command, about_unknown_word
 from downslope.tables.options import ReadOptions
-from downslope.training.keywords import flag, keywords_of
-from downslope.training.options import Options
-from downslope.training.whereabouts import Placement
+from downslope.training.options.fit import Options
+from downslope.training.options.keywords import flag, keywords_of
+from downslope.training.options.whereabouts import Placement
 
 _DATA = "CSV or other text, Parquet, Excel, JSON or LIBSVM; a glob; or - for standard input."
 _TITLES = {

@@ -15,15 +15,15 @@ from downslope.cli.csv_output import write_csv
 from downslope.cli.explore import explore as explore
 from downslope.cli.terminal import tell
 from downslope.errors import ConvergenceWarning, DataError, DivergenceError, OptionError
+from downslope.training.data.placing import local_paths
 from downslope.training.files import check_destination, replacing
 from downslope.training.model import Model, load
-from downslope.training.options import Options
-from downslope.training.outputs import Columns
+from downslope.training.options.fit import Options
+from downslope.training.options.whereabouts import table_options
 from downslope.training.pipeline import input_paths, run_training
-from downslope.training.placing import local_paths
-from downslope.training.summary import describe_evaluation
+from downslope.training.predicting.outputs import Columns
 from downslope.training.unlabelled import model_type
-from downslope.training.whereabouts import table_options
+from downslope.training.wording.summary import describe_evaluation
 
 if TYPE_CHECKING:
     from downslope.training.unlabelled.base import UnlabelledModel

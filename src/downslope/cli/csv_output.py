@@ -9,7 +9,7 @@ from typing import Any, TextIO
 
 from numpy.typing import NDArray
 
-from downslope.training.text import printable
+from downslope.training.wording.text import printable
 
 # A spreadsheet runs a cell that starts so, unless it is a plain number or a lone sign.
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]")

@@ -2,7 +2,7 @@
 
 import sys
 
-from downslope.training.text import printable
+from downslope.training.wording.text import printable
 
 
 def tell(message: str, label: str = "note") -> None:

@@ -31,11 +31,11 @@ from downslope.estimators.watching import (
 from downslope.objective.loss import Loss
 from downslope.objective.penalty import Penalty, check_l1_ratio, checked_factors
 from downslope.progress import ProgressBar
-from downslope.rows.block import Block
+from downslope.rows.blocks.block import Block
 from downslope.rows.devices import on_host, using
 from downslope.rows.moving import rows_where_x_is
-from downslope.rows.predict import predict_scores
 from downslope.rows.rows import Rows
+from downslope.rows.sweeps.predict import predict_scores
 from downslope.solvers.dispatch import solve
 from downslope.solvers.options import Descent
 from downslope.solvers.pairing import check_pairing

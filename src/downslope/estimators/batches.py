@@ -16,7 +16,7 @@ from downslope.estimators.targets import with_weights
 from downslope.estimators.watching import in_block_order
 from downslope.objective.loss import Loss
 from downslope.objective.penalty import Penalty, checked_factors
-from downslope.rows.block import Block
+from downslope.rows.blocks.block import Block
 from downslope.rows.rows import Rows
 from downslope.solvers.options import Descent
 from downslope.solvers.problem import Problem

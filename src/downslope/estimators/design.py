@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from downslope.arrays import Floats, Indices
 from downslope.errors import CellError, DataError, OptionError
 from downslope.estimators import frames
-from downslope.rows.block import Block
+from downslope.rows.blocks.block import Block
 from downslope.rows.devices import gpu_of, on_host, using
 
 Method = TypeVar("Method", bound=Callable[..., Any])

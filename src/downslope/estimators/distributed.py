@@ -12,7 +12,7 @@ from sklearn.base import is_classifier
 from downslope.arrays import Floats
 from downslope.estimators.targets import read_labels, require_weight, with_weights
 from downslope.objective.loss import Loss
-from downslope.rows.block import Block
+from downslope.rows.blocks.block import Block
 from downslope.rows.rows import Rows
 
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from downslope.errors import DataError, DataWarning
-from downslope.rows.block import Block
+from downslope.rows.blocks.block import Block
 from downslope.tables.formats.frames import factorised
 
 Levels = dict[int, tuple[str, ...]]

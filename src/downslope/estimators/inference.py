@@ -11,7 +11,7 @@ from downslope.arrays import Floats
 from downslope.errors import DataError
 from downslope.estimators.design import learn_design, match_design
 from downslope.estimators.summary import Fit, Summary
-from downslope.rows.block import Block
+from downslope.rows.blocks.block import Block
 from downslope.solvers.dispatch import solve
 from downslope.solvers.inference import Withheld, check_level, estimate_covariance
 from downslope.solvers.inference.validity import (

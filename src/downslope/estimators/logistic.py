@@ -20,7 +20,7 @@ from downslope.estimators.design import by_partition, computed
 from downslope.estimators.targets import read_labels
 from downslope.objective.loss import Loss
 from downslope.objective.penalty import strength_from_inverse
-from downslope.rows.block import Block
+from downslope.rows.blocks.block import Block
 from downslope.rows.devices import beside, class_totals
 
 

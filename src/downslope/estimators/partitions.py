@@ -14,8 +14,8 @@ from scipy import sparse
 
 from downslope.errors import DataError, OptionError
 from downslope.estimators.design import Design, Layout, learn_design, match_design
-from downslope.rows.block import Block
-from downslope.rows.select import copy_rows
+from downslope.rows.blocks.block import Block
+from downslope.rows.blocks.select import copy_rows
 from downslope.rows.shelves import Place, Shelf
 
 # Takes some rows of X as a block, and their part of each per-row argument.

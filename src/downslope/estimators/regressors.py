@@ -19,7 +19,7 @@ from downslope.estimators.design import by_partition, computed
 from downslope.estimators.targets import read_numbers
 from downslope.objective.loss import Loss
 from downslope.objective.penalty import strength_per_mean, strength_per_sum
-from downslope.rows.block import Block
+from downslope.rows.blocks.block import Block
 
 
 class Regressor(RegressorMixin, LinearModel):  # type: ignore[misc]

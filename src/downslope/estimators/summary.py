@@ -13,10 +13,10 @@ from downslope.estimators.design import Layout, match_design
 from downslope.estimators.targets import read_numbers, read_weights
 from downslope.objective.formulas import MULTINOMIAL, SQUARED
 from downslope.objective.loss import Loss
-from downslope.rows.predict import predict_scores
+from downslope.rows.sweeps.predict import predict_scores
 from downslope.solvers.inference import Covariance, Withheld
-from downslope.training.estimates_table import INTERCEPT, describe_errors, estimates_rows
-from downslope.training.text import bullets, number, paragraphs, table
+from downslope.training.wording.estimates_table import INTERCEPT, describe_errors, estimates_rows
+from downslope.training.wording.text import bullets, number, paragraphs, table
 
 if TYPE_CHECKING:
     from downslope.estimators.base import LinearModel

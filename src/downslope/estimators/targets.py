@@ -10,7 +10,7 @@ from sklearn.utils import column_or_1d
 
 from downslope.arrays import Floats
 from downslope.errors import DataError
-from downslope.rows.block import Block
+from downslope.rows.blocks.block import Block
 from downslope.rows.devices import beside, gpu_of, on_host
 
 

@@ -13,9 +13,9 @@ from downslope.checks import is_share
 from downslope.errors import DataError, OptionError
 from downslope.estimators.design import Design
 from downslope.objective.loss import Loss
-from downslope.rows.block import Block
+from downslope.rows.blocks.block import Block
 from downslope.rows.rows import Rows
-from downslope.rows.scored import count_rows
+from downslope.rows.sweeps.scored import count_rows
 from downslope.solvers.options import Descent
 from downslope.solvers.problem import Problem
 from downslope.solvers.result import History, Result, Status

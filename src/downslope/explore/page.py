@@ -17,7 +17,7 @@ from downslope.rows.threads import serial_blas
 from downslope.solvers import Descent, Result, solve
 from downslope.solvers.options import OPTIMIZERS
 from downslope.solvers.textbook.rules import POSITION, SQUARES, VELOCITY, Rule
-from downslope.training.text import printable
+from downslope.training.wording.text import printable
 
 SOLVERS = {"batch": "Batch", "minibatch": "Mini-batch", "sgd": "Stochastic"}
 RULES = dict(zip(OPTIMIZERS, map(str.title, OPTIMIZERS), strict=True))

@@ -12,8 +12,8 @@ from downslope.arrays import Floats, Indices
 from downslope.objective.loss import Loss
 from downslope.objective.penalty import Penalty
 from downslope.rows import Block, Rows
-from downslope.rows.loads import ROW
-from downslope.rows.scan import Scan
+from downslope.rows.kernels.loads import ROW
+from downslope.rows.scan.ordered import Scan
 from downslope.solvers import Descent, Problem, Status, Watch
 from downslope.solvers.textbook.fit import method_for
 from downslope.solvers.textbook.loop import Goal, Loop

@@ -15,7 +15,7 @@ from matplotlib.text import Text
 
 from downslope.arrays import Floats, Indices
 from downslope.plot.palette import BLUE, MUTED, RULE, SERIES
-from downslope.training.text import printable
+from downslope.training.wording.text import printable
 
 MOST_DOTS = 2_000
 _MOST_STRETCHES = 500

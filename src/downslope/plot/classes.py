@@ -16,7 +16,7 @@ from downslope.plot.misses import diagonal, group_means
 from downslope.plot.palette import BLUE, INK, SERIES
 from downslope.plot.sources import Judged, classes_of, judged, target_of
 from downslope.training.model import Model
-from downslope.training.text import number
+from downslope.training.wording.text import number
 
 _MOST_CORNERS = 1_000
 _MOST_CLASSES = 10

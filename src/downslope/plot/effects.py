@@ -17,8 +17,8 @@ from downslope.plot.sources import classes_of, fitted, require_data, run_of, tar
 from downslope.rows import predict_scores
 from downslope.tables import Kind
 from downslope.tables.names import find_name
-from downslope.training.effects import LEVEL, MOST_LEVELS, Effect, Effects, stops_over
 from downslope.training.model import Model
+from downslope.training.predicting.effects import LEVEL, MOST_LEVELS, Effect, Effects, stops_over
 
 _MARKERS = "osD^vPX"
 _MOST_TICKS = 150

@@ -23,9 +23,9 @@ from downslope.solvers import Descent, Problem, solve
 from downslope.solvers.problem import Point
 from downslope.solvers.result import FEW_PARAMETERS
 from downslope.tables.names import find_name
-from downslope.training.design import fitted_block
+from downslope.training.data.design import fitted_block
+from downslope.training.fitting.objective import Objective
 from downslope.training.model import Model
-from downslope.training.objective import Objective
 
 _MOST_ROWS = 4_000
 _SPOKES, _RINGS = 61, 18

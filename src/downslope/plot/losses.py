@@ -18,7 +18,7 @@ from downslope.plot.sources import fitted, run_of
 from downslope.solvers.result import History
 from downslope.solvers.textbook.search import Verdict
 from downslope.training.model import Model
-from downslope.training.text import number
+from downslope.training.wording.text import number
 
 _FEW_EPOCHS, _MANY_EPOCHS = 30, 10_000
 # How far above its start a diverged run is followed, when other runs must stay legible.

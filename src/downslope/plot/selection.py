@@ -15,8 +15,8 @@ from downslope.plot.canvas import axes, labelled, legend, literal, log_scale, st
 from downslope.plot.palette import BLUE, INK, MUTED, SERIES
 from downslope.plot.sources import classes_of, fitted, require_data, run_of
 from downslope.training.model import Model
-from downslope.training.summary import metric_name
-from downslope.training.text import number
+from downslope.training.wording.summary import metric_name
+from downslope.training.wording.text import number
 
 _ALPHA = "alpha, the penalty's strength"
 _MOST_PATHS = 1_000

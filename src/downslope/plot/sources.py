@@ -10,11 +10,11 @@ import numpy as np
 from downslope.arrays import Floats
 from downslope.errors import DataError, OptionError
 from downslope.plot.canvas import literal, rows_note
-from downslope.training.evaluation import evaluate
+from downslope.training.fitting.evaluation import evaluate
 from downslope.training.model import Model
+from downslope.training.options.whereabouts import table_options
 from downslope.training.record import Run
-from downslope.training.scores import Scores
-from downslope.training.whereabouts import table_options
+from downslope.training.scoring.scores import Scores
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ def target_of(model: Any, y: Any, most: int = 22) -> str:
 def targets(model: Any, y: Any, n_rows: int) -> Floats:
     """An estimator's y as numbers; classes by their position."""
     from downslope.estimators.targets import read_numbers
-    from downslope.rows.block import Block
+    from downslope.rows.blocks.block import Block
 
     if not classes_of(model):
         if np.ndim(model.coef_) == 2 and len(model.coef_) > 1:

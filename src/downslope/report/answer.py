@@ -10,17 +10,17 @@ from downslope.arrays import Floats
 from downslope.phrases import counted, listed
 from downslope.tables import Kind
 from downslope.tables.meaning.dates import date_text, time_text
-from downslope.training.effects import Effect
 from downslope.training.model import Model
-from downslope.training.scores import Metric
-from downslope.training.summary import (
+from downslope.training.predicting.effects import Effect
+from downslope.training.scoring.scores import Metric
+from downslope.training.wording.summary import (
     leading_metric,
     main_part,
     metric_name,
     metric_value,
     with_spread,
 )
-from downslope.training.text import number
+from downslope.training.wording.text import number
 
 _ROWS = {
     "test": "{} that training never saw",

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
 
-from downslope.training.keywords import RENAMED, flag
+from downslope.training.options.keywords import RENAMED, flag
 from downslope.training.pipeline import named_files
 
 _NEGATIONS = {"day_first": "--month-first"}

@@ -19,12 +19,12 @@ from downslope.report.answer import answer, swing
 from downslope.report.command import reproduction
 from downslope.report.figures import Picture, picture
 from downslope.report.page import render
-from downslope.training.effects import Effect, Effects
 from downslope.training.files import check_destination, replacing
 from downslope.training.model import Model, Shown
-from downslope.training.options import Options
+from downslope.training.options.fit import Options
+from downslope.training.predicting.effects import Effect, Effects
 from downslope.training.record import Run
-from downslope.training.summary import coefficient_table, equation, main_part, score_table
+from downslope.training.wording.summary import coefficient_table, equation, main_part, score_table
 
 # These bound the page's size and the time to make it, whatever the table.
 _MOST_RANKED, _MOST_CURVES, _DOTS_A_CURVE = 10, 4, 500

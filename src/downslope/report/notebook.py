@@ -7,7 +7,7 @@ from typing import Any
 from downslope.report.answer import Answer, answer
 from downslope.report.page import render
 from downslope.training.model import Model
-from downslope.training.summary import coefficient_table, main_part, score_table
+from downslope.training.wording.summary import coefficient_table, main_part, score_table
 
 _MOST_FEATURES = 15
 

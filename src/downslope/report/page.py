@@ -14,7 +14,7 @@ from markupsafe import Markup, escape
 
 from downslope import __version__
 from downslope.plot import palette
-from downslope.training.text import number, printable
+from downslope.training.wording.text import number, printable
 
 _FLAG = re.compile(r"`(downslope [a-z]+)`|(?<![\w-])(--[a-z][a-z1-]{,24})")
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; base-uri 'none'"

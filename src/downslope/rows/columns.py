@@ -12,11 +12,11 @@ import numpy as np
 
 from downslope.arrays import Floats, Indices
 from downslope.objective.loss import Loss
-from downslope.rows.block import Block
-from downslope.rows.predict import predict_scores
+from downslope.rows.blocks.block import Block
+from downslope.rows.blocks.select import joined, scattered_matrix, take_columns
 from downslope.rows.rows import Rows
-from downslope.rows.select import joined, scattered_matrix, take_columns
-from downslope.rows.sweep import added
+from downslope.rows.sweeps.predict import predict_scores
+from downslope.rows.sweeps.sweep import added
 from downslope.rows.threads import for_each, in_order
 
 _CELLS_A_PIECE = 2**20

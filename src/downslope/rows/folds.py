@@ -9,9 +9,9 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from downslope.arrays import Floats, Indices
-from downslope.rows.block import Block
+from downslope.rows.blocks.block import Block
+from downslope.rows.blocks.select import PER_ROW, copy_rows
 from downslope.rows.rows import Rows
-from downslope.rows.select import PER_ROW, copy_rows
 
 
 def weighted_to(rows: Rows, positions: Indices, n_jobs: int) -> Rows:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from downslope.rows.block import Block
+from downslope.rows.blocks.block import Block
 from downslope.rows.devices import check_device, on_host
 from downslope.rows.rows import Rows
 

@@ -10,8 +10,10 @@ import numpy as np
 
 from downslope.arrays import Floats, Indices
 from downslope.objective.loss import Loss
-from downslope.rows.block import Block
-from downslope.rows.passes import (
+from downslope.rows.blocks.block import Block
+from downslope.rows.blocks.select import copy_rows, joined, rows_at, spread_marks, take_columns
+from downslope.rows.blocks.span import Span, slices
+from downslope.rows.kernels.passes import (
     LOSS,
     NO_CURVATURES,
     SQUARED_SLOPE,
@@ -19,16 +21,14 @@ from downslope.rows.passes import (
     new_scratch,
     write_scores,
 )
-from downslope.rows.select import copy_rows, joined, rows_at, spread_marks, take_columns
-from downslope.rows.span import Span, slices
-from downslope.rows.survey import Surveyor
+from downslope.rows.sweeps.survey import Surveyor
 
 if TYPE_CHECKING:
     from downslope.rows.cuda.scan import CudaScan
-    from downslope.rows.loads import Slots
-    from downslope.rows.scan import Scan
+    from downslope.rows.kernels.loads import Slots
+    from downslope.rows.scan.ordered import Scan
+    from downslope.rows.scan.spilled import SpilledScan
     from downslope.rows.shelves import Shelf
-    from downslope.rows.spilled_scan import SpilledScan
 
 
 class Evaluation(NamedTuple):
@@ -134,7 +134,7 @@ class Rows(Surveyor):
 
     def scan(self, slots: Slots, *, by_dense_row: bool) -> Scan | SpilledScan | CudaScan:
         """The rows one after another, for stochastic steps."""
-        from downslope.rows.scan import Scan
+        from downslope.rows.scan.ordered import Scan
 
         return Scan(self, slots, by_dense_row=by_dense_row)
 

@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from downslope.arrays import Floats
-from downslope.rows.block import Block
+from downslope.rows.blocks.block import Block
+from downslope.rows.blocks.span import Span, cut
 from downslope.rows.rows import Rows
 from downslope.rows.shelves import Shelf
-from downslope.rows.span import Span, cut
-from downslope.rows.sweep import Adder, Outcome, Outline, add_up, added, weight_in
+from downslope.rows.sweeps.sweep import Adder, Outcome, Outline, add_up, added, weight_in
 
 if TYPE_CHECKING:
-    from downslope.rows.loads import Slots
-    from downslope.rows.spilled_scan import SpilledScan
+    from downslope.rows.kernels.loads import Slots
+    from downslope.rows.scan.spilled import SpilledScan
 
 
 class ShelvedRows(Rows):
@@ -56,7 +56,7 @@ class ShelvedRows(Rows):
         return Rows.of(self.shelf.map(change, *others), self.n_threads)
 
     def scan(self, slots: Slots, *, by_dense_row: bool) -> SpilledScan:
-        from downslope.rows.spilled_scan import SpilledScan
+        from downslope.rows.scan.spilled import SpilledScan
 
         return SpilledScan(self, slots, by_dense_row=by_dense_row)
 

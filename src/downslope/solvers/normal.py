@@ -15,9 +15,9 @@ import numpy as np
 
 from downslope.arrays import Floats
 from downslope.errors import OptionError
-from downslope.rows.exact import exact_gradient
 from downslope.rows.rows import Evaluation, Rows
-from downslope.rows.second_moments import gram_with_targets
+from downslope.rows.sweeps.exact import exact_gradient
+from downslope.rows.sweeps.second_moments import gram_with_targets
 from downslope.solvers.curvature.factored import MOST_PARAMETERS, Factor, Inverse
 from downslope.solvers.problem import Point, Problem
 from downslope.solvers.result import Result, Status

@@ -20,8 +20,8 @@ from downslope.objective.formulas import TWEEDIE_IDENTITY
 from downslope.objective.loss import Loss
 from downslope.objective.penalty import Penalty
 from downslope.rows.rows import Evaluation, Rows
-from downslope.rows.second_moments import diagonal
-from downslope.rows.survey import ROUNDING
+from downslope.rows.sweeps.second_moments import diagonal
+from downslope.rows.sweeps.survey import ROUNDING
 
 # The gap is measured against the least loss, but never against less than this share of the
 # intercept-only model's.

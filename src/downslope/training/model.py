@@ -15,18 +15,18 @@ from numpy.typing import NDArray
 from downslope.arrays import Floats
 from downslope.errors import DataWarning, OptionError
 from downslope.solvers.watch import Epoch
-from downslope.training.evaluation import evaluate
 from downslope.training.files import check_destination
+from downslope.training.fitting.evaluation import evaluate
 from downslope.training.model_file import fitted_parts, read_document, task_of, write_model
-from downslope.training.options import Options
-from downslope.training.outputs import Columns, Outputs
+from downslope.training.options.fit import Options
+from downslope.training.options.whereabouts import table_options
 from downslope.training.pipeline import run_training
-from downslope.training.predictions import Predictions
-from downslope.training.predictor import Predictor
+from downslope.training.predicting.outputs import Columns, Outputs
+from downslope.training.predicting.predictions import Predictions
+from downslope.training.predicting.predictor import Predictor
 from downslope.training.record import Evaluation, Run, Training
-from downslope.training.scores import Scores, defined
-from downslope.training.summary import describe_training
-from downslope.training.whereabouts import table_options
+from downslope.training.scoring.scores import Scores, defined
+from downslope.training.wording.summary import describe_training
 
 
 def train(

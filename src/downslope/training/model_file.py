@@ -20,10 +20,10 @@ from downslope.errors import DataError
 from downslope.solvers.inference import Covariance, Withheld
 from downslope.tables import Encoder
 from downslope.tables.records import from_plain, require, to_plain
+from downslope.training.data.outcome import Outcome
 from downslope.training.files import replacing
-from downslope.training.log_target import Unlog
-from downslope.training.outcome import Outcome
-from downslope.training.predictor import Predictor
+from downslope.training.predicting.log_target import Unlog
+from downslope.training.predicting.predictor import Predictor
 from downslope.training.record import Training
 
 Loaded = TypeVar("Loaded")

@@ -19,20 +19,20 @@ from downslope.solvers.inference import Withheld
 from downslope.solvers.pairing import check_distributable, check_for_gpu
 from downslope.solvers.watch import Epoch
 from downslope.tables import Kind, read_table
-from downslope.training.dataset import Dataset
-from downslope.training.estimates_table import describe_errors
-from downslope.training.evaluation import cross_validate, evaluate_in, learning_curve
+from downslope.training.data.dataset import Dataset
+from downslope.training.data.outcome import choose_outcome, named_loss
+from downslope.training.data.placing import local_paths, opened, scheduler_for
 from downslope.training.files import check_destination
 from downslope.training.findings.diagnose import diagnose, sample_to_diagnose
-from downslope.training.fitting import FEWEST_GROUPS, Fit, fit
-from downslope.training.judging import Asked
-from downslope.training.options import Options
-from downslope.training.outcome import choose_outcome, named_loss
-from downslope.training.placing import local_paths, opened, scheduler_for
-from downslope.training.predictor import Predictor
+from downslope.training.fitting.evaluation import cross_validate, evaluate_in, learning_curve
+from downslope.training.fitting.fit import FEWEST_GROUPS, Fit, fit
+from downslope.training.options.fit import Options
+from downslope.training.predicting.predictor import Predictor
 from downslope.training.record import RowCounts, Run, Stop, Training
-from downslope.training.scores import PredictedRows, Scores, across_folds
+from downslope.training.scoring.judging import Asked
+from downslope.training.scoring.scores import PredictedRows, Scores, across_folds
 from downslope.training.splits.parts import Fold, Part
+from downslope.training.wording.estimates_table import describe_errors
 
 TEST_SIZE = 0.2
 FEWEST_ROWS_TO_HOLD_OUT = 20
@@ -56,7 +56,7 @@ def run_training(
     _check_place(source, options)
     inputs = input_paths(source, options)
     if checkpoint := options.computing.checkpoint_path:
-        from downslope.training.checkpoint import check_checkpoint
+        from downslope.training.fitting.checkpoint import check_checkpoint
 
         check_destination(checkpoint, inputs)
         check_checkpoint(checkpoint)

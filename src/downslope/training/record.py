@@ -9,8 +9,8 @@ from downslope.arrays import Floats
 from downslope.solvers.result import Result
 from downslope.tables import Chunk
 from downslope.tables.records import require
-from downslope.training.options import Options
-from downslope.training.scores import PredictedRows, Scores
+from downslope.training.options.fit import Options
+from downslope.training.scoring.scores import PredictedRows, Scores
 
 
 @dataclass(frozen=True)

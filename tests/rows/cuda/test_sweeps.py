@@ -7,10 +7,11 @@ import pytest
 
 from downslope.errors import OptionError
 from downslope.objective import Loss
-from downslope.rows import Block, Rows, second_moments
-from downslope.rows.exact import exact_gradient
+from downslope.rows import Block, Rows
 from downslope.rows.moving import rows_on, rows_where_x_is
-from downslope.rows.scored import count_rows, mean_of, row_losses, sums
+from downslope.rows.sweeps import second_moments
+from downslope.rows.sweeps.exact import exact_gradient
+from downslope.rows.sweeps.scored import count_rows, mean_of, row_losses, sums
 from tests.reference import LOSSES, draw_target
 from tests.storage import STORAGES, blocks, table
 

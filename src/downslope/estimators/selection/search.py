@@ -23,8 +23,8 @@ from downslope.estimators.design import Design, Layout, computed, is_dask, learn
 from downslope.estimators.targets import read_weights
 from downslope.objective.penalty import Penalty
 from downslope.progress import ProgressBar
-from downslope.rows.block import Block
-from downslope.rows.select import joined
+from downslope.rows.blocks.block import Block
+from downslope.rows.blocks.select import joined
 from downslope.solvers.options import Descent
 from downslope.solvers.paths.folds import Split
 from downslope.solvers.paths.path import Path

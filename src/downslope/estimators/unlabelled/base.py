@@ -11,9 +11,9 @@ from downslope.arrays import Floats
 from downslope.estimators.conventions import Estimator
 from downslope.estimators.design import Design, Layout, learn_design, match_design
 from downslope.estimators.targets import require_weight, with_weights
-from downslope.rows.block import Block
+from downslope.rows.blocks.block import Block
+from downslope.rows.blocks.select import copy_rows
 from downslope.rows.rows import Rows
-from downslope.rows.select import copy_rows
 
 
 class Unlabelled(Estimator):

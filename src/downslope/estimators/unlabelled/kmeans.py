@@ -17,8 +17,8 @@ from downslope.estimators.design import Design, by_partition, computed
 from downslope.estimators.targets import read_weights
 from downslope.estimators.unlabelled.base import Unlabelled
 from downslope.progress import ProgressBar
-from downslope.rows.nearest import Centres, Labels, distances, nearest
 from downslope.rows.rows import Rows
+from downslope.rows.sweeps.nearest import Centres, Labels, distances, nearest
 from downslope.solvers.unlabelled.clusters import find_clusters
 from downslope.solvers.unlabelled.options import Search
 from downslope.solvers.unlabelled.silhouette import Silhouettes, best_count

@@ -18,7 +18,7 @@ from downslope.estimators.conventions import seed_from
 from downslope.estimators.design import by_partition
 from downslope.estimators.unlabelled.base import Unlabelled
 from downslope.progress import ProgressBar
-from downslope.rows.axes import coordinates
+from downslope.rows.sweeps.axes import coordinates
 from downslope.solvers.unlabelled.components import UNSETTLED, principal_components
 from downslope.solvers.unlabelled.options import count_or_share
 

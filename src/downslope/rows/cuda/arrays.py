@@ -14,11 +14,11 @@ import cupy
 import numpy as np
 
 from downslope.errors import DataError, OptionError
-from downslope.rows.block import Block
+from downslope.rows.blocks.block import Block
+from downslope.rows.blocks.select import PER_ROW
 from downslope.rows.cuda.compiler import compiler_version
 from downslope.rows.cuda.sparse import Csr
 from downslope.rows.devices import gpu_of
-from downslope.rows.select import PER_ROW
 
 
 def usable_gpu(number: int | None) -> int:

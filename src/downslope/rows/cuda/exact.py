@@ -8,12 +8,12 @@ import cupy
 from numba import cuda
 
 from downslope.arrays import Floats
-from downslope.rows.block import Block
+from downslope.rows.blocks.block import Block
 from downslope.rows.cuda import products
 from downslope.rows.cuda.compiler import launch
 from downslope.rows.cuda.part import Part
 from downslope.rows.cuda.plan import plan
-from downslope.rows.exact import add_exact_gradient, rounded_sum
+from downslope.rows.sweeps.exact import add_exact_gradient, rounded_sum
 
 if TYPE_CHECKING:
     from downslope.rows.cuda.rows import CudaRows

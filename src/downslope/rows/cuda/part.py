@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import cupy
 import numpy as np
 
-from downslope.rows.block import Block
+from downslope.rows.blocks.block import Block
 
 # Scratch arrays hold at most about this many numbers, however many rows there are.
 SCRATCH_CELLS = 2**26

@@ -8,11 +8,11 @@ import cupy
 import numpy as np
 
 from downslope.arrays import Floats
-from downslope.rows.block import Block
+from downslope.rows.blocks.block import Block
 from downslope.rows.cuda import products
 from downslope.rows.cuda.arrays import block_on_gpu
 from downslope.rows.cuda.part import Part
-from downslope.rows.scored import Measure, weighted_sum
+from downslope.rows.sweeps.scored import Measure, weighted_sum
 
 if TYPE_CHECKING:
     from downslope.rows.cuda.rows import CudaRows

@@ -10,7 +10,7 @@ import numpy as np
 
 from downslope.objective.formulas import MULTINOMIAL
 from downslope.objective.loss import Loss
-from downslope.rows.block import Block
+from downslope.rows.blocks.block import Block
 from downslope.rows.cuda import kernels
 from downslope.rows.cuda.arrays import block_on_gpu
 from downslope.rows.cuda.compiler import launch

@@ -13,8 +13,7 @@ import numpy as np
 from downslope.arrays import Floats
 from downslope.errors import OptionError
 from downslope.objective.loss import Loss
-from downslope.rows import exact, scored, second_moments
-from downslope.rows.block import Block
+from downslope.rows.blocks.block import Block
 from downslope.rows.cuda import exact as gpu_exact
 from downslope.rows.cuda import predict, products
 from downslope.rows.cuda import second_moments as gpu_moments
@@ -25,11 +24,12 @@ from downslope.rows.cuda.transfer import Source, held, sources
 from downslope.rows.rows import Evaluation, Rows
 from downslope.rows.shelved import ShelvedRows
 from downslope.rows.shelves import Shelf
-from downslope.rows.sweep import Outcome, Outline, added
+from downslope.rows.sweeps import exact, scored, second_moments
+from downslope.rows.sweeps.sweep import Outcome, Outline, added
 
 if TYPE_CHECKING:
     from downslope.rows.cuda.scan import CudaScan
-    from downslope.rows.loads import Slots
+    from downslope.rows.kernels.loads import Slots
 
 Entry = tuple[Source, Outline, bool]
 

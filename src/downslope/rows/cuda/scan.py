@@ -10,11 +10,11 @@ import cupy
 import numpy as np
 
 from downslope.arrays import Indices
-from downslope.rows.block import Block
+from downslope.rows.blocks.block import Block
 from downslope.rows.cuda.part import Part
-from downslope.rows.loads import OFFSET, TARGET, WEIGHT, Slots
-from downslope.rows.scan import Stretch
-from downslope.rows.scored import count_rows
+from downslope.rows.kernels.loads import OFFSET, TARGET, WEIGHT, Slots
+from downslope.rows.scan.ordered import Stretch
+from downslope.rows.sweeps.scored import count_rows
 
 if TYPE_CHECKING:
     from downslope.rows.cuda.rows import CudaRows

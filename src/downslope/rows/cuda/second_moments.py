@@ -11,10 +11,10 @@ import numpy as np
 
 from downslope.arrays import Floats
 from downslope.objective.formulas import SQUARED
-from downslope.rows.block import Block
+from downslope.rows.blocks.block import Block
 from downslope.rows.cuda import products
 from downslope.rows.cuda.part import Part
-from downslope.rows.second_moments import Curvature, Weighting, by_row_weight
+from downslope.rows.sweeps.second_moments import Curvature, Weighting, by_row_weight
 
 if TYPE_CHECKING:
     from downslope.rows.cuda.rows import CudaRows

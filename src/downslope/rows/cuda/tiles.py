@@ -14,7 +14,7 @@ from numba import cuda
 from downslope.objective.formulas import MULTINOMIAL, derivatives, multinomial
 from downslope.objective.loss import Loss
 from downslope.rows.cuda.hardware import opaque, prefetch
-from downslope.rows.passes import weight_of
+from downslope.rows.kernels.passes import weight_of
 
 # Each launch gives these their values; see `Plan`.
 THREADS = WARP = N_SCORES = LANES = ROWS = STRIDES = COLUMNS = FETCH = DEPTH = KIND = 1

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import cupy
 import numpy as np
 
-from downslope.rows.block import Block
+from downslope.rows.blocks.block import Block
+from downslope.rows.blocks.select import PER_ROW
 from downslope.rows.cuda.sparse import Csr
-from downslope.rows.select import PER_ROW
 from downslope.rows.shelves import Shelf
-from downslope.rows.sweep import Outline
+from downslope.rows.sweeps.sweep import Outline
 
 Source = Callable[[], Block]
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from downslope.arrays import Floats, Mask
 from downslope.objective.formulas import SQUARED
-from downslope.rows.second_moments import triangular_factor
+from downslope.rows.sweeps.second_moments import triangular_factor
 from downslope.solvers.problem import EPSILON, Problem
 
 # A Gram matrix cannot be trusted along directions with eigenvalues below this share of its largest.

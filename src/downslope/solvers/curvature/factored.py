@@ -10,8 +10,8 @@ from scipy.linalg import lapack
 
 from downslope.arrays import Floats
 from downslope.objective.formulas import MULTINOMIAL, SQUARED
-from downslope.rows.many_classes import class_hessian, has_many_classes
-from downslope.rows.second_moments import Curvature, gram, triangular_factor
+from downslope.rows.sweeps.many_classes import class_hessian, has_many_classes
+from downslope.rows.sweeps.second_moments import Curvature, gram, triangular_factor
 from downslope.solvers.curvature.dependence import WEAK, Dependence, centred, find_dependence
 from downslope.solvers.problem import Problem
 

@@ -9,7 +9,7 @@ from scipy.linalg import svd
 
 from downslope.arrays import Floats, Mask
 from downslope.objective.formulas import MULTINOMIAL
-from downslope.rows.second_moments import Curvature, diagonal, written_out
+from downslope.rows.sweeps.second_moments import Curvature, diagonal, written_out
 from downslope.solvers.curvature.dependence import NULL, centred
 from downslope.solvers.problem import Problem
 

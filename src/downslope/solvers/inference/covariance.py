@@ -10,9 +10,9 @@ import numpy as np
 from downslope.arrays import Floats, Indices
 from downslope.checks import is_share
 from downslope.errors import OptionError
-from downslope.rows.block import Block
-from downslope.rows.many import squared_lengths
-from downslope.rows.sweep import Sweeper
+from downslope.rows.blocks.block import Block
+from downslope.rows.sweeps.many import squared_lengths
+from downslope.rows.sweeps.sweep import Sweeper
 from downslope.rows.threads import serial_blas
 
 

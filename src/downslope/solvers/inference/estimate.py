@@ -19,8 +19,8 @@ from scipy.linalg import lapack, rq, solve_triangular
 from downslope.arrays import Floats
 from downslope.objective.formulas import LOGISTIC, MULTINOMIAL, POISSON, SQUARED
 from downslope.objective.loss import Loss
-from downslope.rows.scored import OfRows, by_formula, count_rows, sums
-from downslope.rows.second_moments import Curvature, Weighting, gram, triangular_factor
+from downslope.rows.sweeps.scored import OfRows, by_formula, count_rows, sums
+from downslope.rows.sweeps.second_moments import Curvature, Weighting, gram, triangular_factor
 from downslope.rows.threads import serial_blas
 from downslope.solvers.curvature.factored import Factor, Factoriser, loss_hessian
 from downslope.solvers.inference import validity

@@ -14,7 +14,7 @@ from downslope.arrays import Floats
 from downslope.objective.formulas import MULTINOMIAL
 from downslope.objective.loss import Loss
 from downslope.rows import Block, predict_scores
-from downslope.rows.select import copy_rows
+from downslope.rows.blocks.select import copy_rows
 from downslope.rows.shelves import Shelf
 from downslope.solvers.problem import Problem
 from downslope.solvers.result import Result

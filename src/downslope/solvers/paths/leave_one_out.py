@@ -14,7 +14,7 @@ from scipy.linalg import lapack, orth
 from downslope.arrays import Floats
 from downslope.compiled import kernel
 from downslope.errors import OptionError
-from downslope.rows.many import left_out_errors
+from downslope.rows.sweeps.many import left_out_errors
 from downslope.rows.threads import serial_blas
 from downslope.solvers.curvature.factored import MOST_PARAMETERS
 from downslope.solvers.paths.quadratic import Quadratic, Spectrum

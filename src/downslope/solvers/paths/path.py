@@ -13,7 +13,7 @@ from downslope.arrays import Floats, Indices
 from downslope.objective.formulas import HUBER
 from downslope.objective.loss import Loss
 from downslope.rows.rows import Rows
-from downslope.rows.scored import Measure, mean_of, row_losses
+from downslope.rows.sweeps.scored import Measure, mean_of, row_losses
 from downslope.rows.threads import serial_blas
 from downslope.solvers.problem import Problem
 from downslope.solvers.result import History, Result, Status

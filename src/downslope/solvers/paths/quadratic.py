@@ -12,7 +12,7 @@ from downslope.arrays import Floats
 from downslope.objective.formulas import SQUARED
 from downslope.objective.penalty import Penalty
 from downslope.rows.rows import Rows
-from downslope.rows.second_moments import gram
+from downslope.rows.sweeps.second_moments import gram
 from downslope.solvers.active_set import ActiveSet
 from downslope.solvers.curvature.dependence import centred
 from downslope.solvers.curvature.factored import MOST_PARAMETERS, Factoriser

@@ -15,8 +15,8 @@ import numpy as np
 
 from downslope.arrays import Floats
 from downslope.compiled import inlined, kernel
-from downslope.rows.passes import LOSS as LOSS_SUM
-from downslope.rows.passes import NO_CURVATURES, add_gradient, new_scratch
+from downslope.rows.kernels.passes import LOSS as LOSS_SUM
+from downslope.rows.kernels.passes import NO_CURVATURES, add_gradient, new_scratch
 from downslope.solvers.textbook.coordinates import write_gradient, write_parameters
 from downslope.solvers.textbook.loop import ROUNDING, Bounds, Method
 from downslope.solvers.textbook.rules import L1, PLAIN, POSITION, Rule, steepness, take_step

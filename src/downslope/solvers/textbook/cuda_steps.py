@@ -16,7 +16,7 @@ from downslope.objective.loss import Loss
 from downslope.rows.cuda import plan
 from downslope.rows.cuda.compiler import launch
 from downslope.rows.cuda.tiles import count_entries, entry_of, lane_sum
-from downslope.rows.loads import OFFSET, ROW
+from downslope.rows.kernels.loads import OFFSET, ROW
 from downslope.solvers.textbook.rules import POSITION, warm_up
 from downslope.solvers.textbook.state import State
 from downslope.solvers.textbook.steps import (

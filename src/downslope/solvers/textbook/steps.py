@@ -24,8 +24,8 @@ from downslope.objective.formulas import (
     multinomial,
     squared,
 )
-from downslope.rows.hardware import aligned_zeros
-from downslope.rows.loads import BEGIN, END, OFFSET, ROW, TARGET, WEIGHT, dense_row
+from downslope.rows.kernels.hardware import aligned_zeros
+from downslope.rows.kernels.loads import BEGIN, END, OFFSET, ROW, TARGET, WEIGHT, dense_row
 from downslope.solvers.textbook.rules import (
     ADAGRAD,
     ADAM,

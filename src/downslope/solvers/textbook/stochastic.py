@@ -23,9 +23,9 @@ from downslope import progress
 from downslope.arrays import Floats, Indices
 from downslope.objective.loss import Loss
 from downslope.rows.devices import beside, on_host
-from downslope.rows.hardware import LINE
-from downslope.rows.loads import Load, Slots
-from downslope.rows.scan import Stretch
+from downslope.rows.kernels.hardware import LINE
+from downslope.rows.kernels.loads import Load, Slots
+from downslope.rows.scan.ordered import Stretch
 from downslope.solvers.textbook.coordinates import Coordinates
 from downslope.solvers.textbook.loop import Method
 from downslope.solvers.textbook.rules import POSITION, Rule

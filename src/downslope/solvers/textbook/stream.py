@@ -12,9 +12,9 @@ from downslope.arrays import Floats
 from downslope.errors import CellError, DataError, DivergenceError
 from downslope.objective.formulas import HUBER, QUANTILE
 from downslope.objective.loss import Loss
-from downslope.rows.block import Block
-from downslope.rows.loads import Slots
-from downslope.rows.scan import loads_in_order
+from downslope.rows.blocks.block import Block
+from downslope.rows.kernels.loads import Slots
+from downslope.rows.scan.ordered import loads_in_order
 from downslope.solvers.options import Descent
 from downslope.solvers.problem import Problem
 from downslope.solvers.textbook import stream_steps as steps

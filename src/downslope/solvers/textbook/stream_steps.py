@@ -16,8 +16,8 @@ import numpy as np
 from downslope.compiled import inner, kernel
 from downslope.objective.formulas import HUBER, QUANTILE
 from downslope.objective.loss import Loss
-from downslope.rows.loads import BEGIN, END, ROW, TARGET, WEIGHT
-from downslope.rows.survey import ROUNDING
+from downslope.rows.kernels.loads import BEGIN, END, ROW, TARGET, WEIGHT
+from downslope.rows.sweeps.survey import ROUNDING
 from downslope.solvers.textbook.rules import ADAGRAD, L1, PLAIN, POSITION
 from downslope.solvers.textbook.steps import (
     AS_WRITTEN,

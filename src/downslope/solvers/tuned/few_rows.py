@@ -11,7 +11,7 @@ from downslope.arrays import Floats, Indices
 from downslope.objective.formulas import HUBER, QUANTILE
 from downslope.objective.loss import Loss
 from downslope.rows.columns import Columns
-from downslope.rows.second_moments import gram
+from downslope.rows.sweeps.second_moments import gram
 from downslope.solvers.curvature.factored import MOST_PARAMETERS
 from downslope.solvers.problem import GAP_FLOOR, Problem
 from downslope.solvers.result import Status

@@ -17,8 +17,8 @@ import numpy as np
 
 from downslope.arrays import Floats, Mask
 from downslope.objective.formulas import MULTINOMIAL, QUANTILE, SQUARED
-from downslope.rows.many_classes import has_many_classes
-from downslope.rows.outer_products import NARROW
+from downslope.rows.kernels.outer_products import NARROW
+from downslope.rows.sweeps.many_classes import has_many_classes
 from downslope.solvers.curvature.factored import (
     MOST_PARAMETERS,
     Factor,

@@ -14,7 +14,7 @@ from scipy.linalg import lapack
 from downslope.arrays import Floats
 from downslope.objective.formulas import HUBER, QUANTILE
 from downslope.rows.rows import Evaluation
-from downslope.rows.second_moments import second_order
+from downslope.rows.sweeps.second_moments import second_order
 from downslope.solvers.curvature.dependence import centred
 from downslope.solvers.problem import Point, Problem
 from downslope.solvers.result import Status

@@ -16,7 +16,7 @@ from scipy.linalg import lapack, solve_triangular
 from downslope.arrays import Floats, Mask
 from downslope.objective.formulas import HUBER, QUANTILE, SQUARED
 from downslope.objective.penalty import Penalty
-from downslope.rows.block import Block
+from downslope.rows.blocks.block import Block
 from downslope.rows.columns import Columns
 from downslope.rows.rows import Evaluation, Rows
 from downslope.solvers.curvature.factored import MOST_PARAMETERS

@@ -18,11 +18,11 @@ from scipy import special
 
 from downslope.arrays import Floats, Indices, Mask
 from downslope.errors import DataError
-from downslope.rows.axes import about, tiles_with_products
-from downslope.rows.block import Block
+from downslope.rows.blocks.block import Block
+from downslope.rows.blocks.span import Span
 from downslope.rows.rows import Rows
-from downslope.rows.second_moments import gram
-from downslope.rows.span import Span
+from downslope.rows.sweeps.axes import about, tiles_with_products
+from downslope.rows.sweeps.second_moments import gram
 from downslope.rows.threads import serial_blas
 from downslope.solvers.unlabelled.options import SUPPORT
 from downslope.solvers.unlabelled.samples import (

@@ -13,9 +13,9 @@ import numpy as np
 
 from downslope.arrays import Floats
 from downslope.errors import ConvergenceWarning, DataWarning
-from downslope.rows.block import Block
-from downslope.rows.nearest import SQUARES, Centres, Labels, nearest
+from downslope.rows.blocks.block import Block
 from downslope.rows.rows import Rows
+from downslope.rows.sweeps.nearest import SQUARES, Centres, Labels, nearest
 from downslope.solvers.result import History
 from downslope.solvers.unlabelled.lloyd import (
     Descended,

@@ -19,11 +19,11 @@ import numpy as np
 
 from downslope.arrays import Floats
 from downslope.errors import DataError
-from downslope.rows.axes import covariance_times
 from downslope.rows.rows import Rows
-from downslope.rows.second_moments import gram, written_out
-from downslope.rows.survey import ROUNDING
-from downslope.rows.sweep import added
+from downslope.rows.sweeps.axes import covariance_times
+from downslope.rows.sweeps.second_moments import gram, written_out
+from downslope.rows.sweeps.survey import ROUNDING
+from downslope.rows.sweeps.sweep import added
 from downslope.rows.threads import in_order
 from downslope.solvers.unlabelled.krylov import Eigenpairs, leading_eigenpairs
 from downslope.solvers.unlabelled.samples import require_finite, working_on

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from downslope.arrays import Floats, Indices
-from downslope.rows.block import Block
+from downslope.rows.blocks.block import Block
 from downslope.rows.rows import Rows
 from downslope.solvers.unlabelled.bulk import Reasons
 

@@ -17,10 +17,10 @@ from downslope.arrays import Floats, Indices
 from downslope.errors import DataError
 from downslope.objective.loss import Loss
 from downslope.objective.penalty import Penalty
-from downslope.rows.block import Block
-from downslope.rows.predict import predict_scores
+from downslope.rows.blocks.block import Block
+from downslope.rows.blocks.select import take_columns
 from downslope.rows.rows import Rows
-from downslope.rows.select import take_columns
+from downslope.rows.sweeps.predict import predict_scores
 from downslope.solvers.dispatch import solve
 from downslope.solvers.options import Descent
 from downslope.solvers.problem import Problem

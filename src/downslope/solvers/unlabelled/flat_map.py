@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from downslope.arrays import Floats
-from downslope.rows.axes import coordinates
-from downslope.rows.block import Block
-from downslope.rows.nearest import Centres, Labels, nearest
+from downslope.rows.blocks.block import Block
 from downslope.rows.rows import Rows
+from downslope.rows.sweeps.axes import coordinates
+from downslope.rows.sweeps.nearest import Centres, Labels, nearest
 from downslope.solvers.unlabelled.components import principal_components
 
 _ROWS_SHOWN, _FEWEST_SHOWN, _MOST_WORK = 2000, 300, 2**20

@@ -14,10 +14,10 @@ import numpy as np
 
 from downslope.arrays import Floats
 from downslope.progress import report
-from downslope.rows.nearest import FOURTHS, SQUARES, WEIGHT, Centres, Labels, add_nearest
+from downslope.rows.blocks.select import copy_rows
+from downslope.rows.blocks.span import Span, whole_span
 from downslope.rows.rows import Rows
-from downslope.rows.select import copy_rows
-from downslope.rows.span import Span, whole_span
+from downslope.rows.sweeps.nearest import FOURTHS, SQUARES, WEIGHT, Centres, Labels, add_nearest
 from downslope.solvers.unlabelled.samples import require_finite
 
 # Loss, gradient norm and step, as a `History` lists them.

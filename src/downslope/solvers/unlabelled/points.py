@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from downslope.arrays import Floats, Indices
-from downslope.rows.block import Block
+from downslope.rows.blocks.block import Block
+from downslope.rows.blocks.select import scattered_matrix
 from downslope.rows.rows import Rows
-from downslope.rows.select import scattered_matrix
 from downslope.solvers.unlabelled.samples import dense, require_finite, weights_of
 
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from downslope.arrays import Floats
 from downslope.errors import CellError, DataError
-from downslope.rows.block import Block
+from downslope.rows.blocks.block import Block
 from downslope.rows.rows import Rows
-from downslope.rows.second_moments import written_out
+from downslope.rows.sweeps.second_moments import written_out
 from downslope.rows.threads import serial_blas
 
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from downslope.arrays import Floats
-from downslope.rows.nearest import Centres, nearest
 from downslope.rows.rows import Rows
+from downslope.rows.sweeps.nearest import Centres, nearest
 from downslope.solvers.unlabelled.clusters import find_clusters
 from downslope.solvers.unlabelled.options import Search
 from downslope.solvers.unlabelled.points import Points

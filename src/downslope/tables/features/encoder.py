@@ -13,7 +13,7 @@ import numpy as np
 from downslope.arrays import Floats
 from downslope.phrases import counted
 from downslope.rows import shelves
-from downslope.rows.block import Block
+from downslope.rows.blocks.block import Block
 from downslope.tables.features.matrices import side_by_side
 from downslope.tables.features.products import (
     Interaction,

@@ -10,7 +10,8 @@ from downslope.arrays import Floats
 from downslope.errors import ConvergenceWarning
 from downslope.phrases import listed
 from downslope.tables import Encoder
-from downslope.training.dataset import Dataset
+from downslope.training.data.dataset import Dataset
+from downslope.training.data.samples import Sample
 from downslope.training.findings.influence import find_influential
 from downslope.training.findings.leaks import MOST_TERMS, find_leak, leak_finding, suspects
 from downslope.training.findings.shapes import (
@@ -19,10 +20,9 @@ from downslope.training.findings.shapes import (
     find_curves,
     plain_numbers,
 )
-from downslope.training.fitting import Fit
+from downslope.training.fitting.fit import Fit
 from downslope.training.record import Finding, Training
-from downslope.training.samples import Sample
-from downslope.training.scores import Metric, Scores
+from downslope.training.scoring.scores import Metric, Scores
 from downslope.training.splits.parts import Part
 
 _FEWEST_ROWS = 30

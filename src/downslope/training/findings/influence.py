@@ -13,11 +13,11 @@ import numpy as np
 from downslope.arrays import Floats, Indices, Mask
 from downslope.objective.loss import Loss
 from downslope.rows import predict_scores
-from downslope.rows.select import copy_rows
+from downslope.rows.blocks.select import copy_rows
 from downslope.solvers.inference import Covariance, Withheld
-from downslope.training.design import Piece
-from downslope.training.fitting import Fit
-from downslope.training.outcome import Outcome
+from downslope.training.data.design import Piece
+from downslope.training.data.outcome import Outcome
+from downslope.training.fitting.fit import Fit
 from downslope.training.record import Finding
 
 # Among few rows, one of them is often this far by chance, and it takes twice as much.

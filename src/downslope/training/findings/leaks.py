@@ -11,9 +11,9 @@ import numpy as np
 from downslope.arrays import Floats, Indices
 from downslope.phrases import listed
 from downslope.tables import Chunk, Column, Encoder, Kind
-from downslope.training.outcome import Outcome
+from downslope.training.data.outcome import Outcome
+from downslope.training.data.samples import Sample
 from downslope.training.record import Finding
-from downslope.training.samples import Sample
 
 _FEWEST_ROWS = 20
 MOST_TERMS = 8

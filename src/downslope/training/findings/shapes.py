@@ -11,10 +11,10 @@ from downslope.objective.formulas import HUBER, MULTINOMIAL, QUANTILE
 from downslope.objective.loss import Loss
 from downslope.phrases import listed
 from downslope.tables import Encoder, Kind
-from downslope.training.design import fitted_block
-from downslope.training.fitting import Fit
+from downslope.training.data.design import fitted_block
+from downslope.training.data.samples import Sample
+from downslope.training.fitting.fit import Fit
 from downslope.training.record import Finding
-from downslope.training.samples import Sample
 
 # A curve must explain this share of the residuals, and be this unlikely by chance (as a
 # chi-squared of 2 degrees of freedom; 18.4 is a probability of 1 in 10,000).

@@ -13,18 +13,18 @@ from downslope.errors import CellError, OptionError
 from downslope.progress import ProgressBar
 from downslope.tables import Chunk, Encoder, Table, read_table
 from downslope.tables.records import from_plain, require, to_plain
+from downslope.training.data.placing import local_paths, opened
 from downslope.training.files import check_destination
-from downslope.training.fitting import too_large
+from downslope.training.fitting.fit import too_large
 from downslope.training.model import Shown
 from downslope.training.model_file import write_document
-from downslope.training.outputs import Columns, Fallbacks, Outputs
+from downslope.training.options.whereabouts import table_options
 from downslope.training.pipeline import named_files
-from downslope.training.placing import local_paths, opened
-from downslope.training.summary import Listing
-from downslope.training.text import bullets, paragraphs
+from downslope.training.predicting.outputs import Columns, Fallbacks, Outputs
 from downslope.training.unlabelled.options import TableOptions
 from downslope.training.unlabelled.space import learn_space
-from downslope.training.whereabouts import table_options
+from downslope.training.wording.summary import Listing
+from downslope.training.wording.text import bullets, paragraphs
 
 Write = Callable[[Sequence[str], Iterable[Columns]], None]
 

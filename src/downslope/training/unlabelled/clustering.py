@@ -11,22 +11,22 @@ from downslope.arrays import Floats
 from downslope.errors import DataError
 from downslope.phrases import counted
 from downslope.rows import Rows
-from downslope.rows.nearest import Centres, Labels, nearest
+from downslope.rows.sweeps.nearest import Centres, Labels, nearest
 from downslope.solvers.result import History
 from downslope.solvers.unlabelled.clusters import Clusters, find_clusters
 from downslope.solvers.unlabelled.flat_map import FlatMap, flat_map
 from downslope.solvers.unlabelled.silhouette import Silhouettes, Trial, best_count
 from downslope.tables import Chunk, Encoder, Table
 from downslope.tables.records import from_plain, require, to_plain
+from downslope.training.data.scales import scales_for
 from downslope.training.model_file import numbers
-from downslope.training.outputs import Columns
-from downslope.training.scales import scales_for
-from downslope.training.summary import Listing
-from downslope.training.text import percent
+from downslope.training.predicting.outputs import Columns
 from downslope.training.unlabelled.base import Account, UnlabelledModel
 from downslope.training.unlabelled.options import ClusterOptions
 from downslope.training.unlabelled.profile import Profile
 from downslope.training.unlabelled.space import columns_counted, scaling_note
+from downslope.training.wording.summary import Listing
+from downslope.training.wording.text import percent
 
 # Kaufman and Rousseeuw read a mean silhouette of no more than this as no real structure.
 WEAK_SILHOUETTE = 0.25

@@ -16,14 +16,14 @@ from downslope.solvers.unlabelled.expectation import find_expectation
 from downslope.solvers.unlabelled.options import read_contamination
 from downslope.tables import Chunk, Encoder, Table
 from downslope.tables.records import from_plain, require
-from downslope.training.outputs import Columns, Fallbacks
-from downslope.training.summary import Listing
-from downslope.training.text import number, percent
+from downslope.training.predicting.outputs import Columns, Fallbacks
 from downslope.training.unlabelled.base import Account, UnlabelledModel
 from downslope.training.unlabelled.census import Census, OddRow, take_census
 from downslope.training.unlabelled.inspector import Inspector, as_text, encoder_to_inspect
 from downslope.training.unlabelled.options import AnomalyOptions
 from downslope.training.unlabelled.space import columns_counted
+from downslope.training.wording.summary import Listing
+from downslope.training.wording.text import number, percent
 
 _CROWD = 0.05
 

@@ -22,7 +22,7 @@ from downslope.tables.features.products import Term, columns_of
 from downslope.tables.features.terms import Calendar, Category, Coded, Missing, Number, Words
 from downslope.tables.records import from_plain, require
 from downslope.training.model_file import numbers
-from downslope.training.outputs import Fallbacks
+from downslope.training.predicting.outputs import Fallbacks
 from downslope.training.unlabelled.space import (
     cell_text,
     learn_space,

@@ -16,8 +16,8 @@ from downslope.solvers.unlabelled.options import (
     read_support,
 )
 from downslope.tables.options import FeatureOptions, ReadOptions
-from downslope.training.keywords import deal, flag
-from downslope.training.whereabouts import Placement
+from downslope.training.options.keywords import deal, flag
+from downslope.training.options.whereabouts import Placement
 
 # Options that build features for a model to bend with, and mean nothing to a distance.
 FOR_FITS_ALONE = ("degree", "splines", "interact")

@@ -6,9 +6,9 @@ import numpy as np
 
 from downslope.arrays import Floats
 from downslope.tables import Encoder, Kind
-from downslope.training.summary import Listing
-from downslope.training.text import percent
 from downslope.training.unlabelled.space import cell_text, number_terms, unscaled
+from downslope.training.wording.summary import Listing
+from downslope.training.wording.text import percent
 
 _MOST_ACROSS, _MOST_TRAITS = 12, 3
 

@@ -11,19 +11,19 @@ from downslope.arrays import Floats
 from downslope.errors import ConvergenceWarning, DataError
 from downslope.phrases import counted
 from downslope.rows import Rows
-from downslope.rows.axes import coordinates
+from downslope.rows.sweeps.axes import coordinates
 from downslope.solvers.unlabelled.components import UNSETTLED, Components, principal_components
 from downslope.solvers.unlabelled.options import count_or_share
 from downslope.tables import Chunk, Encoder, Table
 from downslope.tables.records import require
+from downslope.training.data.scales import scales_for
 from downslope.training.model_file import numbers
-from downslope.training.outputs import Columns
-from downslope.training.scales import scales_for
-from downslope.training.summary import Listing
-from downslope.training.text import percent
+from downslope.training.predicting.outputs import Columns
 from downslope.training.unlabelled.base import Account, UnlabelledModel
 from downslope.training.unlabelled.options import ReduceOptions
 from downslope.training.unlabelled.space import columns_counted, scaling_note
+from downslope.training.wording.summary import Listing
+from downslope.training.wording.text import percent
 
 USUAL_SHARE = 0.9
 # The usual share of a table wider than this could take thousands of components.

@@ -19,7 +19,7 @@ from downslope.tables.features.products import Term
 from downslope.tables.features.terms import Calendar, Category, Number, Scale
 from downslope.tables.meaning.dates import DAY, date_text, time_text
 from downslope.tables.table import Kind
-from downslope.training.text import number
+from downslope.training.wording.text import number
 
 
 def learn_space(table: Table, options: FeatureOptions, target: str | None = None) -> Encoder:

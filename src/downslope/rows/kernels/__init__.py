@@ -1,0 +1,1 @@
+"""The compiled loops over one span. Only these know how a row is stored."""

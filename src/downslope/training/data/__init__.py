@@ -1,0 +1,1 @@
+"""A table on its way to a solver: placed, labelled, sampled and encoded."""

@@ -1,0 +1,1 @@
+"""The options of `train` and of the commands. Nothing here loads numerics."""

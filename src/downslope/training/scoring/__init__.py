@@ -1,0 +1,1 @@
+"""How good predictions are, from sums that can be taken a chunk at a time."""

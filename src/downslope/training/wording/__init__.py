@@ -1,0 +1,1 @@
+"""Models and their scores as plain text."""
