@@ -29,4 +29,7 @@ def test_the_cache_serves_a_second_process_but_not_an_edited_formula(tmp_path):
     helper.write_text(
         helper.read_text("utf-8").replace("return series if", "return 2 * series if"), "utf-8"
     )
+    # Nor is the stale index unpickled: it may name what the edit has removed.
+    (index,) = package.rglob("*tabulate*.nbi")
+    index.write_bytes(index.read_bytes().replace(b"numba.core", b"numba.gone"))
     assert probe() == ["2.0", "1"]

@@ -72,8 +72,12 @@ def _cached(function: Function, options: dict[str, Any]) -> Function:
     # Numba raises RuntimeError where no folder is writable; then each process compiles.
     with suppress(RuntimeError):
         dispatcher._cache = FunctionCache(function)
+        index = dispatcher._cache._cache_file
         # Numba watches only the kernel's own file, and would serve a formula edited elsewhere.
-        dispatcher._cache._cache_file._source_stamp = source_digest(function.__module__)
+        index._source_stamp = source_digest(function.__module__)
+        # It unpickles an index of its own version before it looks at the stamp, and fails on a
+        # stale one that names a class which has since moved.
+        index._version = (numba.__version__, index._source_stamp)
     return cast(Function, dispatcher)
 
 
