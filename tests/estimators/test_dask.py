@@ -137,6 +137,17 @@ def test_faults_are_named_by_their_row_in_the_whole(scheduler):
         ds.LogisticRegression().fit(lazy, np.ones(len(Y)))
 
 
+def test_rows_of_a_shuffled_frame_stay_with_their_targets():
+    table = dd.from_pandas(FRAME[["a", "b"]].assign(y=Y), npartitions=6).shuffle("b", npartitions=2)
+    features, expected = table[["a"]], ds.Ridge().fit(FRAME[["a"]], Y)
+    model = ds.Ridge().fit(features, table.y)
+    assert model.score(features, table.y) == pytest.approx(expected.score(FRAME[["a"]], Y))
+    with pytest.raises(ds.DataError, match="persist"):
+        model.fit(features.to_dask_array(lengths=True), table.y.to_dask_array(lengths=True))
+    table = table.persist()
+    assert_same(model.fit(*(table[c].to_dask_array(lengths=True) for c in (["a"], "y"))), expected)
+
+
 def test_sequential_solvers_are_refused_on_a_cluster(client):
     with client.as_current(), pytest.raises(ds.OptionError, match="solver 'auto'"):
         ds.LinearRegression(solver="sgd").fit(da.from_array(X, (400, 4)), Y)

@@ -9,6 +9,7 @@ from functools import wraps
 from typing import Any, TypeVar, cast
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
@@ -33,7 +34,7 @@ class Design:
     def __init__(self, block: Block, order: Indices | None = None) -> None:
         self.block, self.order = block, order
 
-    def to_block_order(self, per_coefficient: Floats) -> Floats:
+    def to_block_order(self, per_coefficient: NDArray[Any]) -> NDArray[Any]:
         return per_coefficient if self.order is None else per_coefficient[..., self.order]
 
     def to_user_order(self, per_column: Floats) -> Floats:
@@ -124,6 +125,18 @@ def computed(*values: Any) -> tuple[Any, ...]:
     # Dask warns if frames and arrays are computed together.
     arrays = (v.to_dask_array() if hasattr(v, "to_dask_array") else v for v in values)
     return tuple(dask.compute(*arrays, traverse=False))
+
+
+def answers_beside(method: Callable[..., Any], X: Any, offset: Any, *per_row: Any) -> Any:
+    """What a model's method makes of X, then each of `per_row`, all in memory and in one order."""
+    named = {} if offset is None else {"offset": offset}
+    if not is_dask(X):
+        return computed(method(X, **named), *per_row)
+    from downslope.estimators.distributed import portable
+    from downslope.estimators.partitions import gathered
+
+    check_is_fitted(model := cast(Any, method).__self__)
+    return gathered(getattr(portable(model), method.__name__), X, named, per_row)
 
 
 def by_partition(method: Method) -> Method:

@@ -16,7 +16,7 @@ from sklearn.utils.metaestimators import available_if
 from downslope.arrays import Floats
 from downslope.errors import DataError, OptionError
 from downslope.estimators.base import LinearModel, Shape
-from downslope.estimators.design import by_partition, computed
+from downslope.estimators.design import answers_beside, by_partition
 from downslope.estimators.targets import read_labels
 from downslope.objective.loss import Loss
 from downslope.objective.penalty import strength_from_inverse
@@ -62,7 +62,7 @@ class Classifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows whose class is predicted."""
-        y, predicted, sample_weight = computed(y, self.predict(X), sample_weight)
+        predicted, y, sample_weight = answers_beside(self.predict, X, None, y, sample_weight)
         return float(accuracy_score(y, predicted, sample_weight=sample_weight))
 
     @available_if(lambda self: self._is_one_fit)  # type: ignore[untyped-decorator]

@@ -108,6 +108,24 @@ def lazily(method: Callable[..., Any], X: Any, layout: Layout, **per_row: Any) -
     return da.concatenate(parts)
 
 
+def gathered(
+    method: Callable[..., Any], X: Any, named: dict[str, Any], per_row: tuple[Any, ...]
+) -> list[Any]:
+    """`method` of every partition, and then each of `per_row`, in this process."""
+    beside = {f"y{i or ''}": values for i, values in enumerate(per_row)}
+
+    def apply(source: tuple[Any, dict[str, Any]]) -> list[list[Any]]:
+        return [
+            [method(piece, **{name: own[name] for name in named}), *map(own.get, labels)]
+            for piece, own in _pieces(*source)
+        ]
+
+    labels = list(beside)
+    found = dask.compute(*map(dask.delayed(apply), _sources(X, named | beside)))
+    columns = zip(*(piece for partition in found for piece in partition), strict=True)
+    return [np.concatenate(parts) if np.ndim(parts[0]) else parts[0] for parts in columns]
+
+
 def _one_row(layout: Layout) -> Any:
     if not layout.levels:
         return np.zeros((1, layout.n_features))
@@ -140,7 +158,7 @@ def _sources(X: Any, per_row: dict[str, Any]) -> list[Any]:
     if isinstance(X, da.Array):
         X = X.rechunk({1: -1}) if X.numblocks[1] > 1 else X
     parts, heights = _partitions(X), _heights(X)
-    columns = {}
+    columns, shuffles = {}, _shuffles(parts[0])
     for name, values in per_row.items():
         if not dask.is_dask_collection(values) and np.ndim(values) == 0:
             columns[name] = [values] * len(parts)
@@ -149,9 +167,20 @@ def _sources(X: Any, per_row: dict[str, Any]) -> list[Any]:
         if len(own) != len(parts) or (heights and _heights(values) not in (None, heights)):
             heights = heights or _counted(parts)
             own = _cut(values, name, heights)
+        if shuffles and shuffles != _shuffles(own[0]):
+            raise DataError(
+                f"X comes from a merge or shuffle, whose rows Dask may order differently for "
+                f"{name}. Call persist() on the frame, then take X and {name} from the result."
+            )
         columns[name] = own
     pair = dask.delayed(_pair)
     return [pair(part, **{n: own[i] for n, own in columns.items()}) for i, part in enumerate(parts)]
+
+
+def _shuffles(part: Any) -> set[str]:
+    """The steps behind a partition whose order of rows changes from one run to the next."""
+    keys = part.__dask_graph__() if dask.is_dask_collection(part) else ()
+    return {key[0] for key in keys if isinstance(key, tuple) and "diskshuffle" in str(key[0])}
 
 
 def _pair(X: Any, **others: Any) -> tuple[Any, dict[str, Any]]:

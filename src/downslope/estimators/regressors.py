@@ -15,7 +15,7 @@ from sklearn.metrics import r2_score
 from downslope.arrays import Floats
 from downslope.errors import OptionError
 from downslope.estimators.base import LinearModel, Shape
-from downslope.estimators.design import by_partition, computed
+from downslope.estimators.design import answers_beside, by_partition
 from downslope.estimators.targets import read_numbers
 from downslope.objective.loss import Loss
 from downslope.objective.penalty import strength_per_mean, strength_per_sum
@@ -33,12 +33,8 @@ class Regressor(RegressorMixin, LinearModel):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², the share of the variance that the model explains."""
-        y, predicted, sample_weight = computed(y, self.predict(X), sample_weight)
+        predicted, y, sample_weight = answers_beside(self.predict, X, None, y, sample_weight)
         return float(r2_score(y, predicted, sample_weight=sample_weight))
-
-    @by_partition
-    def _linear_scores(self, X: Any, offset: Any = None) -> Floats:
-        return self._scores(X, offset)
 
     def _with_target(self, block: Block, y: Any) -> tuple[Block, Loss]:
         loss, target = self._loss(), read_numbers(y, "y", block.n_rows)
@@ -116,7 +112,7 @@ class GeneralisedLinearModel(Regressor):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """D², the share of the deviance that the model explains."""
-        y, scores, sample_weight = computed(y, self._linear_scores(X, offset), sample_weight)
+        scores, y, sample_weight = answers_beside(self._scores, X, offset, y, sample_weight)
         loss, target = self._fitted_loss, read_numbers(y, "y", len(scores))
         loss.check_targets(target)
         plain = loss.score_of(np.full(len(target), np.average(target, weights=sample_weight)))

@@ -64,13 +64,31 @@ def test_the_tuned_solver_goes_on_from_where_it_was(interrupted):
     assert resumed.coefficients == pytest.approx(whole.coefficients)
 
 
-@pytest.mark.parametrize("change", [{"seed": 1}, {"drop": "c"}, {"loss": "squared"}, {"epochs": 9}])
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"seed": 1},
+        {"drop": "c"},
+        {"loss": "squared"},
+        {"epochs": 9},
+        {"positive": True},
+        {"intercept": False},
+    ],
+)
 def test_another_fits_checkpoint_is_refused_and_kept(interrupted, change):
     path = interrupted(loss="poisson")
     before = path.read_bytes()
     with pytest.raises(ds.DataError, match="other data or options"):
         ds.train(TABLE, "y", checkpoint=path, **({"loss": "poisson"} | change))
     assert path.read_bytes() == before
+
+
+def test_another_penalty_or_reordered_targets_are_refused(interrupted):
+    options = {"loss": "poisson", "alpha": 0.01, "test_size": 0}
+    path = interrupted(**options)
+    for table, change in [(TABLE, {"penalty": "lasso"}), (TABLE | {"y": TABLE["y"][::-1]}, {})]:
+        with pytest.raises(ds.DataError, match="other data or options"):
+            ds.train(table, "y", checkpoint=path, **options, **change)
 
 
 def test_any_other_file_is_refused_and_kept(tmp_path):

@@ -13,7 +13,7 @@ from downslope.arrays import Floats
 from downslope.checks import require_whole
 from downslope.errors import DataError, OptionError
 from downslope.estimators.conventions import seed_from
-from downslope.estimators.design import Design, by_partition, computed
+from downslope.estimators.design import Design, answers_beside, by_partition
 from downslope.estimators.targets import read_weights
 from downslope.estimators.unlabelled.base import Unlabelled
 from downslope.progress import ProgressBar
@@ -109,11 +109,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Un
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The negative of the inertia."""
-        squares, sample_weight = computed(self._squares(X), sample_weight)
+        squares, sample_weight = answers_beside(self._squares, X, None, sample_weight)
         weights = read_weights(sample_weight, len(squares))
         return -float(squares.sum() if weights is None else squares @ weights)
 
-    @by_partition
     def _squares(self, X: Any) -> Floats:
         return self._nearest(X)[1]
 

@@ -14,6 +14,7 @@ from downslope.solvers.unlabelled.bulk import Reasons
 
 # The share of normal rows that the automatic limit leaves beyond it.
 FALSE_ALARMS = 0.001
+_MOST_SKEW = 3.0
 _ROWS_SORTED = 2**17
 # Many rows' distances are rounded up to 10 bits, so that their tally stays small.
 _BITS_DROPPED = 42
@@ -61,7 +62,9 @@ def choose_limit(rows: Rows, yardstick: Yardstick, share: float | None) -> float
         # Halfway to the next, so that rounding cannot move a row across.
         return float((edge + beyond[0]) / 2 if len(beyond) else edge) * (1 + 1e-12)
     # Distances are taken as a power of normal rows', through their median and upper quartile.
-    middle, upper = at(0.5), at(0.75)
+    upper = at(0.75)
+    # If most rows fit exactly, the median says nothing of the tail.
+    middle = max(at(0.5), upper / _MOST_SKEW)
     steps = np.log(normal(1 - FALSE_ALARMS) / normal(0.5)) / np.log(normal(0.75) / normal(0.5))
     reach = (middle + 0.1) * ((upper + 0.1) / (middle + 0.1)) ** steps
     return float(max(rare, reach))

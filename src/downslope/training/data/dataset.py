@@ -49,7 +49,8 @@ class Labelled:
     def notes(self, names: Iterable[str]) -> list[str]:
         """What was decided about the file, about these columns of it, and about rows to skip."""
         remarks = remarks_on([self.table.columns[name] for name in names])
-        skips = [f"Skipped {counted(n, 'row')} with {why}." for why, n in self.skipped.items()]
+        reasons = sorted(self.skipped.items())
+        skips = [f"Skipped {counted(n, 'row')} with {why}." for why, n in reasons]
         return [*self.table.notes, *remarks, *skips]
 
 

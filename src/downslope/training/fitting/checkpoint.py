@@ -49,20 +49,31 @@ class _Saver:
         self._path, self._name, self._due = path, name, 0.0
         rows, loss = problem.rows, problem.loss
         options = {field.name: getattr(descent, field.name) for field in fields(descent)}
-        self._options = repr([(k, callable(v) or v) for k, v in options.items()] + [loss[:2]])
+        penalty = problem.penalty
+        kinds = problem.fit_intercept, penalty.positive
+        self._options = repr(
+            [(k, callable(v) or v) for k, v in options.items()] + [loss[:2], *kinds]
+        )
         means, variances = rows.moments()
         self._data = np.concatenate(([rows.total_weight], rows.mean_target(loss), variances))
         self._means, self._spreads = means, np.sqrt(variances)
+        # The gradient ties the targets to their rows, and the sums tell one penalty from another.
+        slopes = problem.intercept_only.gradient[:, :-1] / np.where(variances, self._spreads, 1.0)
+        sizes = [np.linalg.norm(slopes), penalty.l1.sum(), penalty.l2.sum()]
+        self._marks = np.array(sizes)
         self._fits: dict[str, Any] = {}
 
     def read(self, problem: Problem, descent: Descent) -> Result | None:
         if not self._path.exists():
             return None
         saved = json.loads(self._path.read_bytes())
+        other = DataError(f"{self._path} is the checkpoint of a fit with other data or options.")
         if saved["options"] != self._options or not self._is_same_data(saved):
-            raise DataError(f"{self._path} is the checkpoint of a fit with other data or options.")
+            raise other
         self._fits = dict(saved["fits"])
         own = self._fits.get(self._name)
+        if own is not None and not np.allclose(own["marks"], self._marks, 1e-6, 1e-12):
+            raise other
         return None if own is None else _result(own, problem, descent)
 
     def is_due(self) -> bool:
@@ -70,7 +81,7 @@ class _Saver:
 
     def save(self, result: Result) -> None:
         began = time.monotonic()
-        self._fits[self._name] = _record(result)
+        self._fits[self._name] = _record(result) | {"marks": self._marks}
         saved = {"options": self._options, "data": self._data, "means": self._means}
         content = {"format": "downslope checkpoint", **saved, "fits": self._fits}
         with replacing(self._path) as file:
