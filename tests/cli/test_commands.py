@@ -157,6 +157,8 @@ def test_text_stays_text(run):
         ("cluster t.csv --target y", 2, "The form is: downslope cluster DATA"),
         ("predict --model m.json t.csv", 2, "The form is: downslope predict MODEL DATA"),
         ("fit t.csv --target y --drop a b", 2, "with commas"),
+        ("fit t.csv --target y --solver adam", 2, "Give that as the optimizer"),
+        ("fit t.csv --target y --solver lbfgs", 2, "Leave it out"),
         ("train t.csv --target y", 2, "Did you mean fit?"),
         ("t.csv --target y", 2, "The command comes first"),
         ("fit t.csv --target y --test 0.2", 2, "Did you mean --test-size 0.2?"),
@@ -240,3 +242,17 @@ def test_commands_with_no_target(run, command):
 def test_a_command_with_no_target_loads_no_heavy_library():
     loaded = modules_after("cluster", EXAMPLES / "houses.csv")
     assert not loaded & {"sklearn", "pandas", "scipy.stats", "matplotlib"}
+
+
+def test_the_report_is_written_though_nobody_reads_the_summary(run):
+    reader, writer = os.pipe()
+    os.close(reader)
+    line = [sys.executable, "-m", "downslope", "fit", "t.csv", "--target=y", "--report=r.html"]
+    with os.fdopen(writer, "wb") as closed:
+        assert subprocess.run(line, stdout=closed).returncode == 141
+    assert "Predicting y" in Path("r.html").read_text(encoding="utf-8")
+
+
+def test_odd_rows_are_not_passed_off_as_anomalies(run):
+    written(Path("even.csv"), {"a": np.sin(np.arange(100)), "b": np.cos(np.arange(100) * 3)})
+    assert "oddest rows (none is an anomaly)" in run("anomalies even.csv")[1]

@@ -108,21 +108,18 @@ def _show(
 ) -> None:
     if model is not None:
         fitted.save(model)
-    print(_as_json(fitted.to_dict()) if as_json else fitted.summary(_FEATURES_SHOWN), flush=True)
+    shown = _as_json(fitted.to_dict()) if as_json else fitted.summary(_FEATURES_SHOWN)
+    try:
+        print(shown, flush=True)
+    finally:  # The report is wanted even if a reader, such as `head`, has gone.
+        if report is not None:
+            fitted.report(report)
     for concern in concerns:
         if isinstance(concern, ConvergenceWarning):
             tell(str(concern), "warning")
-    if not as_json and (output or model or report):
-        print()
-    for path, done in (
-        (output, "Wrote the rows"),
-        (model, "Saved the model"),
-        (report, "Wrote the report"),
-    ):
-        if path is not None and path is report:
-            fitted.report(path)
-        if path is not None and not as_json:
-            print(f"{done} to {str(path)!r}.")
+    files = {"Wrote the rows": output, "Saved the model": model, "Wrote the report": report}
+    if not as_json and any(files.values()):
+        print("", *(f"{done} to {str(path)!r}." for done, path in files.items() if path), sep="\n")
 
 
 def predict(
@@ -161,7 +158,7 @@ def evaluate(model: Path, data: list[str], as_json: bool = False, **reading: Any
         print(describe_evaluation(fitted.predictor, fitted.training, found))
 
 
-def _load(model: Path, data: list[str]) -> Model | UnlabelledModel:
+def _load(model: Path, data: list[str]) -> Any:
     try:
         return load(model)
     except DataError as error:

@@ -123,8 +123,13 @@ def _one_of(choices: tuple[str, ...]) -> tuple[Callable[[Any], bool], str]:
 
 
 def _refuse(name: str, value: Any, wanted: str) -> NoReturn:
-    is_schedule = name == "learning_rate" and isinstance(value, str) and value in SCHEDULES
-    advice = " Give that as the schedule." if is_schedule else ""
+    word, advice = value if isinstance(value, str) else None, ""
+    if name == "learning_rate" and word in SCHEDULES:
+        advice = " Give that as the schedule."
+    elif name == "solver" and word in OPTIMIZERS:
+        advice = " Give that as the optimizer."
+    elif name == "solver":
+        advice = " Leave it out: the default reaches the optimum."
     raise OptionError(f"{name} must be {wanted}, not {value!r}.{advice}")
 
 

@@ -148,7 +148,8 @@ class Detection(UnlabelledModel):
             for odd in census.oddest
         ]
         title = f"The {counted(len(body), 'oddest row')}"
-        title += " (not all are anomalies)" if 0 < self.count < len(body) else ""
+        if self.count < len(body):
+            title += " (not all are anomalies)" if self.count else " (none is an anomaly)"
         return [Listing(title, {"": [heads, *body]}, ends_in_prose=True)]
 
     def findings(self) -> dict[str, Any]:
