@@ -213,6 +213,16 @@ def test_a_dummy_that_is_on_only_for_positives(rng, n_rows):
     assert model.coef_[0, 0] == pytest.approx(rest.coef_[0, 0], rel=1e-3)
 
 
+def test_a_rare_class_that_separates_by_a_hair():
+    rng = np.random.default_rng(10)
+    X = rng.normal(size=(3000, 10))
+    X[:, 0] = rng.integers(0, 2, 3000)
+    y = 1 * (X[:, 1] + rng.normal(size=3000) > 1)
+    X[-40:, 0], y[-8:] = 2, 2
+    with pytest.warns(ds.DataWarning, match="Separation"):
+        assert not ds.LogisticRegression(C=np.inf).fit(X, y).converged_
+
+
 def test_iris_without_a_penalty_is_separated():
     X, y = load_iris(return_X_y=True)
     with pytest.warns(ds.DataWarning, match="Separation"):

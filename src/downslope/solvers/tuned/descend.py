@@ -15,6 +15,7 @@ import numpy as np
 
 from downslope.arrays import Floats
 from downslope.objective.formulas import QUANTILE, SQUARED
+from downslope.solvers.curvature.factored import Factor
 from downslope.solvers.problem import GAP_FLOOR, Point
 from downslope.solvers.result import Status
 from downslope.solvers.tuned.ladder import Form, Ladder, Rung
@@ -27,6 +28,7 @@ from downslope.solvers.tuned.run import FULL_PRECISION, Goal, Log, Run, where
 # steady factor at this depth, the optimum is at infinity.
 _SEPARATION_GAP = 1e-13
 _STEADY = 0.1
+_LOST_CURVATURE = 1e-15
 # The logistic and log-link losses are close to quadratic while no score moves further than this.
 _QUADRATIC_REACH = 0.1
 _MOST_IDLE_EPOCHS = 6
@@ -189,7 +191,8 @@ class _Descender:
                 self.always_newton = True
                 # A wild cell hides the other rows' gain by a factor of its size.
                 depth = min(_SEPARATION_GAP, 1e-5 / self.problem.rows.wildness)
-                if not guide.is_newton or gain > depth * self.goal.floor / GAP_FLOOR:
+                is_deep = gain <= depth * self.goal.floor / GAP_FLOOR or self._is_at_rounding()
+                if not (guide.is_newton and is_deep):
                     return None
             if not (shrinking and self.can_be_exact) and (columns := self._running_off(step)):
                 return self._separated(point, gap, columns)
@@ -197,6 +200,12 @@ class _Descender:
             self.log.add(self.problem, point, 1.0)
             return self._end(point, gap, Status.CONVERGED, point.parameters + step)
         return self._end(point, gap, Status.CONVERGED)
+
+    def _is_at_rounding(self) -> bool:
+        """Whether the Hessian of several classes, which has no QR form, can show nothing deeper."""
+        factor, problem = self.ladder.whole, self.problem
+        is_lost = isinstance(factor, Factor) and factor.reciprocal_condition < _LOST_CURVATURE
+        return is_lost and problem.loss.n_scores > 1 and problem.rows.wildness == 1
 
     def _leaves_quadratic(self, guide: _Guide, step: Floats) -> bool:
         """Whether the step moves some row so far that its predicted gain cannot be believed.

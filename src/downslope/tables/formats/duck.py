@@ -49,6 +49,11 @@ def connect(source: str, threads: int | None = None) -> Iterator[Connection]:
             yield connection
         except duckdb.InterruptException:
             raise KeyboardInterrupt from None
+        except RuntimeError as error:
+            # This is how DuckDB reports a signal that arrives during a query.
+            if str(error) == "Query interrupted":
+                raise KeyboardInterrupt from None
+            raise
         except duckdb.Error as error:
             cause = re.sub(r' in file "[^"]*"| Try auto-detect.*', "", str(error).splitlines()[0])
             raise DataError(f"{source} cannot be read: {cause}") from None
