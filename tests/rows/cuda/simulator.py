@@ -33,6 +33,7 @@ class Array(np.ndarray):
             return on_device(getattr(ufunc, method)(*bare(inputs), **options))
 
     def __array_function__(self, function, _kinds, arguments, options):
+        assert options.get("shape") != 0, "CuPy reads this as no shape at all"
         return lifted(function)(*arguments, **options)
 
     def get(self):

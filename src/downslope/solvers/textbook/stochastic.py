@@ -167,7 +167,8 @@ class Stochastic(Method):
         for stretch in self._scan.stretches(rng if state.descent.shuffle else None, extra):
             visits = np.ones(stretch.n_rows if len(stretch.extra) else 0, np.float32)
             np.add.at(visits, stretch.extra, np.float32(1))
-            stiffness = np.zeros_like(work.walker, shape=stretch.n_rows if found else 0)
+            # CuPy would take a bare 0 to mean the walker's own shape.
+            stiffness = np.zeros_like(work.walker, shape=(stretch.n_rows if found else 0,))
             own = work._replace(visits=beside(work.walker, visits), stiffness=stiffness)
             for load in stretch.loads:
                 yield load, own
