@@ -77,7 +77,6 @@ def check_device(device: Any) -> int | None:
     except ImportError as error:
         raise OptionError(
             f"Device '{device}' needs an NVIDIA GPU and the libraries for it "
-            f"({str(error).strip().splitlines()[0]}). In Downslope's folder, run: "
-            "pip install '.[cuda]'"
+            f"({str(error).strip().splitlines()[0]}). Install Downslope with its 'cuda' extra."
         ) from None
     return usable_gpu(None if named[1] is None else int(named[1]))

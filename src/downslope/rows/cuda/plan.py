@@ -30,19 +30,20 @@ def plan(part: Part, n_scores: int = 1, **others: Any) -> dict[str, Any]:
     lanes = 1 if across <= 4 else 4 if across <= 24 or is_many else 16
     team = 1 if width <= 2 else 4 if width <= 8 else 16 if width <= 32 or by_column else 64
     rows = 1 if by_column or (is_many and lanes == 1) else 2 if is_many else 4
+    rows = 8 if lanes == 16 and n_scores == 1 else rows
     lanes, team = min(lanes, WARP), min(team, THREADS)
     return {
         "THREADS": THREADS,
         "WARP": WARP,
-        "REGISTERS": 128 if is_many else 64,
+        "REGISTERS": 168 if is_many else 128 if lanes == 16 else 64,
         "N_SCORES": n_scores,
         "LANES": lanes,
         "ROWS": rows,
-        "STRIDES": 4,
+        "STRIDES": 2 if is_many else 4,
         "TILE": THREADS // lanes * rows,
         "TEAM": team,
         "COLUMNS": 2 if width > 1 else 1,
-        "DEPTH": 4,
+        "DEPTH": 2 if is_many else 4,
         "BY_COLUMN": by_column,
         "FETCH": 128 if width and numbers.flags.c_contiguous else 0,
         "SQUARES": False,

@@ -37,7 +37,7 @@ def _in_two_reads(part: Part, loss: Loss, shift: Any, parameters: Any) -> Any:
     values, slopes, _ = judged(part, loss, scores(part, shift, parameters))
     weights = part.row_weights()
     factors = slopes * weights
-    rest = factors.sum(axis=1), values @ weights, (factors * slopes).sum(axis=1)
+    rest = row_sums(factors), values @ weights, row_sums(factors * slopes)
     return cupy.column_stack((weighted_sums(part, shift, factors), *rest))
 
 
@@ -69,6 +69,11 @@ def weighted_sums(part: Part, shift: Any, factors: Any, *, squares: bool = False
         chosen["TILE"] = max(chosen["TILE"], _ROWS_PER_SUM)
         out[group] = _summed(kernels.add_products, chosen, len(shift), part, shift, factors[group])
     return out
+
+
+def row_sums(array: Any) -> Any:
+    """CuPy's own sum gives each of a few long rows to a single block of threads."""
+    return array @ cupy.ones(array.shape[1])
 
 
 def class_totals(classes: Any, weights: Any, n_classes: int) -> Any:

@@ -131,7 +131,8 @@ class CudaRows(Rows):
             for piece in Part.of(replace(block, offsets=None)).pieces(2 * len(directions)):
                 weights = piece.row_weights()
                 moves = cupy.where(weights > 0, cupy.abs(products.scores(piece, *given)), 0.0)
-                found.append(to_host(cupy.stack(((moves * moves) @ weights, moves.max(axis=1)))))
+                largest = cupy.stack([own.max() for own in moves])
+                found.append(to_host(cupy.stack(((moves * moves) @ weights, largest))))
             return found
 
         return (piece for pieces in self.by_block(visit) for piece in pieces)

@@ -36,7 +36,7 @@ def gram(
         for piece, sets in _weighed(block, weigh, size + 4 * n_sets):
             # The 1 is left out of the product, where it would often cost a whole row of tiles.
             totals[:, -1, :-1] += products.weighted_sums(piece, shift, sets)
-            totals[:, -1, -1] += sets.sum(axis=1)
+            totals[:, -1, -1] += products.row_sums(sets)
             for total, roots in zip(totals, cupy.sqrt(sets), strict=True):
                 tile = products.written(piece, shift, roots)
                 total[:-1, :-1] += tile.T @ tile
@@ -54,7 +54,7 @@ def diagonal(
         for piece, sets in _weighed(block, weigh, 4 * n_sets):
             totals[:, 0, :-1] += products.weighted_sums(piece, shift, sets)
             totals[:, 1, :-1] += products.weighted_sums(piece, shift, sets, squares=True)
-            totals[:, :, -1] += sets.sum(axis=1)[:, None]
+            totals[:, :, -1] += products.row_sums(sets)[:, None]
         return totals
 
     return rows.mean_of_blocks(visit, shift)
