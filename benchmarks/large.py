@@ -17,7 +17,6 @@ import downslope as ds
 from benchmarks import data
 from benchmarks.race import (
     OUR_GAP,
-    PATIENCE,
     PEER_GAP,
     Outcome,
     Unavailable,
@@ -154,7 +153,7 @@ def on_workers(client, da, array, n_parts):
 
 def fastest_peer(Peer, lazy, objective, least):
     """Each solver gets the fewest iterations that bring it close enough, while it can still win."""
-    fastest = PATIENCE, ""
+    fastest = 20.0, ""
     Peer(solver="newton", max_iter=1).fit(*lazy)
     for solver in ("newton", "lbfgs", "admm", "gradient_descent", "proximal_grad"):
         for count in (1, 2, 3, 4, 5, 6, 8, 12, 20, 40, 80, 160):
