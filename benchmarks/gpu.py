@@ -93,7 +93,7 @@ def gram(X, weights=None):
 
 
 def gradient(X, y, parameters):
-    """The same objective and gradient as fast as PyTorch has them, in float32 and by hand."""
+    """The same objective and gradient at PyTorch's fastest: float32, and no autograd."""
     import torch
 
     own = parameters.float()
