@@ -13,6 +13,7 @@ from downslope.solvers.normal import solve_normal
 from downslope.solvers.options import Descent
 from downslope.solvers.problem import Problem
 from downslope.solvers.result import Result, Status
+from downslope.solvers.tuned.exact_fit import fit_exactly, may_fit_exactly
 from downslope.solvers.tuned.few_rows import by_interior_point, suits_interior
 from downslope.solvers.tuned.huber import minimise_huber
 from downslope.solvers.tuned.ladder import Ladder
@@ -38,6 +39,8 @@ def solve_auto(
     polish: bool,
     saver: Saver | None = None,
 ) -> Result:
+    if may_fit_exactly(problem) and (found := fit_exactly(problem)) is not None:
+        return found
     if suits_row_span(problem):
         span = RowSpan(problem, polish=polish)
         if problem.loss.kind != SQUARED:
