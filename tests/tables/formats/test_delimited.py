@@ -161,7 +161,7 @@ def test_a_short_row_is_kept_and_noted(read):
         ("x,y\n1,5,2\n1,7,3\n2,5,3\n", "Line 2 of .* has 3 cells"),
         (CLEAN + 'Oslo,1,"2\n' + BODY, "Line 6 of .* opens a quote"),
         ("x y z\n1 2 3\n10 20 30\n40 5\n", "Line 4 of .* has 2 cells"),
-        (gzip.compress(CLEAN.encode())[:-12], "cannot be read"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cannot be read"),
         (zipped(a=CLEAN).replace(b"\x14\0\0\0\x08", b"\x14\0\0\0\x09"), "Unpack it first"),
         (zipped(a=CLEAN, b=CLEAN), "holds 'a' and 'b'"),
         (b"\x89PNG\r\n\x1a\n\x81\x8d\x00\xd8\x00", "not text"),
