@@ -59,7 +59,6 @@ def test_runs_cover_every_item_once(place):
     def firsts(run):
         return [item[0] for item in run]
 
-    assert [k for run in shelf.runs(firsts) for k in run] == list(range(9))
     assert shelf.reduced(firsts, lambda a, b: a + b) == list(range(9))
 
 
@@ -191,7 +190,7 @@ def test_visits_to_a_spilled_shelf_leave_little_resident(tmp_path):
 peak = lambda: int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 before, shelf = peak(), fill(64).with_threads(2)
 total = lambda items: sum(map(np.sum, items))
-assert sum(shelf.map(np.sum)) == total(shelf) == sum(shelf.runs(total))
+assert sum(shelf.map(np.sum)) == total(shelf) == shelf.reduced(total, np.add)
 print((peak() - before) // 1024)
 """
     assert int(run_python(FILL + code, tmp_path).stdout) < 80  # of 256 MB

@@ -155,8 +155,6 @@ def _example(X: Any) -> Any:
 
 def _sources(X: Any, per_row: dict[str, Any]) -> list[Any]:
     """For each partition, a delayed pair: its rows of X, and of the other arguments."""
-    if isinstance(X, da.Array):
-        X = X.rechunk({1: -1}) if X.numblocks[1] > 1 else X
     parts, heights = _partitions(X), _heights(X)
     columns, shuffles = {}, _shuffles(parts[0])
     for name, values in per_row.items():

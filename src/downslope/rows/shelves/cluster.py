@@ -92,12 +92,8 @@ class Cluster(Site):
     def each(self, plan: Plan) -> Iterator[Any]:
         return self._gathered(plan, lambda site, own: list(site.each(own)))
 
-    def runs(self, plan: Plan, summarise: Any, most: int, merge: Any) -> Iterator[Any]:
-        if merge is None:
-            return self._gathered(plan, lambda site, own: list(site.runs(own, summarise, 1, None)))
-        by_shard = self._submit(
-            plan, lambda site, own: reduce(merge, site.runs(own, summarise, most, None))
-        )
+    def reduced(self, plan: Plan, summarise: Any, merge: Any, most: int) -> Any:
+        by_shard = self._submit(plan, lambda site, own: site.reduced(own, summarise, merge, most))
         shards, futures, recipe = list(by_shard), list(by_shard.values()), cloudpickle.dumps(merge)
         del by_shard
         # Merging in a tree keeps what reaches the client from growing with the cluster.
@@ -108,7 +104,7 @@ class Cluster(Site):
             found: list[Any] = self.client.gather(futures)
         for shard in shards:
             plan.put_back(shard)
-        return iter(found)
+        return reduce(merge, found)
 
     def keep(self, plan: Plan) -> Holder:
         futures = self._submit(plan, lambda site, own: _Shard(site.keep(own)))

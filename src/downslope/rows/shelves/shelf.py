@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
@@ -65,22 +65,18 @@ class Shelf(Generic[Item]):
         make = partial(_applied, function, [(plan.make, len(plan.holders)) for plan in plans])
         return Shelf(self._site, Plan(self._plan.positions, holders, make))
 
-    def runs(self, summarise: Callable[[Iterator[Item]], Outcome]) -> Iterator[Outcome]:
-        """Yield one summary for each run of consecutive items, where one an item would be too much.
-
-        The runs' bounds do not depend on the number of threads.
-        """
-        return self._site.runs(self._plan, summarise, _MOST_RUNS, None)
-
     def reduced(
         self,
         summarise: Callable[[Iterator[Item]], Outcome],
         merge: Callable[[Outcome, Outcome], Outcome],
         most_runs: int = _MOST_RUNS,
     ) -> Outcome:
-        """The runs' summaries merged in order. On a cluster, the workers do most merging."""
-        summaries: Iterator[Outcome] = self._site.runs(self._plan, summarise, most_runs, merge)
-        return reduce(merge, summaries)
+        """One summary for each run of consecutive items, merged in order where the items are.
+
+        The runs' bounds do not depend on the number of threads.
+        """
+        total: Outcome = self._site.reduced(self._plan, summarise, merge, most_runs)
+        return total
 
     def keep(self) -> Shelf[Item]:
         """Work the items out now, and hold them. Arrays that are already held are shared."""

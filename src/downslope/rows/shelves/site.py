@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import pairwise
 from typing import Any, ClassVar, Protocol, Self
 
@@ -92,8 +93,7 @@ class Site:
             yield next(items)
             plan.put_back(position)
 
-    def runs(self, plan: Plan, summarise: Any, most: int, merge: Any) -> Iterator[Any]:
-        """`merge`, if given, may be used to make the summaries fewer."""
+    def reduced(self, plan: Plan, summarise: Any, merge: Any, most: int) -> Any:
         count = power_of_two_below(min(most, max(len(plan.positions) // _ITEMS_PER_RUN, 2)))
         abandoned = threading.Event()
 
@@ -114,7 +114,7 @@ class Site:
         bounds = (len(plan.positions) * i // count for i in range(count + 1))
         shares = [plan.positions[a:b] for a, b in pairwise(bounds) if b > a]
         try:
-            yield from in_order(run, shares, count_threads(self.n_threads))
+            return reduce(merge, in_order(run, shares, count_threads(self.n_threads)))
         finally:
             abandoned.set()
 
