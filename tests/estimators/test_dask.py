@@ -144,6 +144,8 @@ def test_rows_of_a_shuffled_frame_stay_with_their_targets():
     assert model.score(features, table.y) == pytest.approx(expected.score(FRAME[["a"]], Y))
     with pytest.raises(ds.DataError, match="persist"):
         model.fit(features.to_dask_array(lengths=True), table.y.to_dask_array(lengths=True))
+    with pytest.raises(ds.DataError, match="persist"):
+        ds.RidgeCV().fit(features, table.y, table.b + 1)
     table = table.persist()
     assert_same(model.fit(*(table[c].to_dask_array(lengths=True) for c in (["a"], "y"))), expected)
 

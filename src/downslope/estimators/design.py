@@ -120,11 +120,9 @@ def computed(*values: Any) -> tuple[Any, ...]:
     values = tuple(map(on_host, values))
     if not any(map(is_dask, values)):
         return values
-    import dask
+    from downslope.estimators.partitions import in_memory
 
-    # Dask warns if frames and arrays are computed together.
-    arrays = (v.to_dask_array() if hasattr(v, "to_dask_array") else v for v in values)
-    return tuple(dask.compute(*arrays, traverse=False))
+    return in_memory(values)
 
 
 def answers_beside(method: Callable[..., Any], X: Any, offset: Any, *per_row: Any) -> Any:

@@ -126,6 +126,18 @@ def gathered(
     return [np.concatenate(parts) if np.ndim(parts[0]) else parts[0] for parts in columns]
 
 
+def in_memory(values: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Values that will be matched to rows of X by position, computed apart from X."""
+    # Dask warns if frames and arrays are computed together.
+    arrays = [v.to_dask_array() if hasattr(v, "to_dask_array") else v for v in values]
+    if any(map(_shuffles, arrays)):
+        raise DataError(
+            "A target, weight or group comes from a merge or shuffle, whose rows Dask may order "
+            "differently for X. Call persist() on the frame, then take them from the result."
+        )
+    return tuple(dask.compute(*arrays, traverse=False))
+
+
 def _one_row(layout: Layout) -> Any:
     if not layout.levels:
         return np.zeros((1, layout.n_features))
