@@ -33,9 +33,10 @@ class QuasiNewton:
         return step, -0.5 * float(np.vdot(point.gradient, step))
 
     def learn(self, before: Point, after: Point) -> None:
-        self.pairs.extend(
-            _curved([(after.parameters - before.parameters, after.gradient - before.gradient)])
-        )
+        self.remember([(after.parameters - before.parameters, after.gradient - before.gradient)])
+
+    def remember(self, steps_and_changes: Iterable[tuple[Floats, Floats]]) -> None:
+        self.pairs.extend(_curved(steps_and_changes))
 
 
 class OrthantWise(QuasiNewton):
