@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from downslope.arrays import Floats
-from downslope.compiled import inlined, kernel
+from downslope.compiled import kernel
 from downslope.rows.kernels.passes import LOSS as LOSS_SUM
 from downslope.rows.kernels.passes import NO_CURVATURES, add_gradient, new_scratch
 from downslope.solvers.textbook.coordinates import write_gradient, write_parameters
@@ -85,14 +85,6 @@ class CompiledBatch(Batch):
         return ran
 
 
-# An epoch on five rows takes less time than calling these would.
-_write_parameters = inlined(write_parameters)
-_add_gradient = inlined(add_gradient)
-_write_gradient = inlined(write_gradient)
-_steepness = inlined(steepness)
-_take_step = inlined(take_step)
-
-
 @kernel
 def _run_epochs(
     objective: Any, coordinates: Any, walk: Any, rates: Any, bounds: Any, room: Any, log: Any
@@ -110,13 +102,13 @@ def _run_epochs(
             continue
 
         # f(θ) and ∇f(θ): the mean over the rows, and then the penalty.
-        _write_parameters(coordinates, position, parameters)
+        write_parameters(coordinates, position, parameters)
         for k in range(n_scores):
             sums[LOSS_SUM, k] = 0.0
             for j in range(width):
                 summed_gradient[k, j] = 0.0
-        _add_gradient(span, loss, shift, parameters, scratch, sums, summed_gradient, no_curvatures)
-        _write_gradient(coordinates, summed_gradient, per_weight, gradient)
+        add_gradient(span, loss, shift, parameters, scratch, sums, summed_gradient, no_curvatures)
+        write_gradient(coordinates, summed_gradient, per_weight, gradient)
         value = 0.0
         for k in range(n_scores):
             value += per_weight * sums[LOSS_SUM, k]
@@ -129,7 +121,7 @@ def _run_epochs(
             if not bounds.floor < value <= ceiling:
                 return epoch
         log[epoch, LOSS], log[epoch, RATE] = value, rates[epoch]
-        log[epoch, GRADIENT_NORM] = _steepness(walker, gradient)
+        log[epoch, GRADIENT_NORM] = steepness(walker, gradient)
         for k in range(n_scores if log.shape[1] > PARAMETERS else 0):
             intercept = parameters[k, width - 1]
             for j in range(width - 1):
@@ -139,7 +131,7 @@ def _run_epochs(
 
         for j in range(len(position)):
             previous[j] = position[j]
-        _take_step(rule, rates[epoch], steps + epoch + 1, walker, gradient)
+        take_step(rule, rates[epoch], steps + epoch + 1, walker, gradient)
         is_still = rule.kind == PLAIN
         for j in range(len(position)):
             is_still &= position[j] == previous[j]
