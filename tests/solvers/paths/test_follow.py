@@ -5,8 +5,8 @@ from scipy import sparse
 
 from downslope.objective import Penalty
 from downslope.rows import Block, Rows
-from downslope.solvers import Problem
-from downslope.solvers.paths import solve_path, strength_grid
+from downslope.solvers import Descent, Problem, solve
+from downslope.solvers.paths import at_strength, carried, solve_path, strength_grid
 from tests.reference import LOSSES, Objective, draw_target
 
 
@@ -125,3 +125,29 @@ def test_a_wide_path_is_the_same_on_two_blocks_of_codes_and_sparse_columns(l1_ra
     strengths = strength_grid(problem, 10)
     found = solve_path(Problem(Rows(halves), problem.loss, problem.penalty), strengths)
     assert_allclose(found.coef, solve_path(problem, strengths).coef, atol=1e-8)
+
+
+@pytest.mark.parametrize("kind", ["plain", "units", "separable", "dependent", "wild", "wide"])
+@pytest.mark.parametrize("loss", ["logistic", "multinomial", "poisson", "gamma"])
+def test_one_descent_reaches_the_optimum_of_every_ridge(loss, kind):
+    X, y, rng = table(loss, 300, 130 if kind == "wide" else 6)
+    if kind == "units":
+        X *= 10 ** rng.uniform(-3, 3, 6)
+    if kind == "separable":
+        X[:, 0] = (y == y.min()) & (np.arange(len(y)) < 30)
+    if kind == "dependent":
+        X[:, 1], X[:, 2] = X[:, 0] + 2, 1.0
+    if kind == "wild":
+        X[7, 3] = 1e7
+    weights, strengths = rng.integers(0, 3, len(y)) + 0.0, np.geomspace(10, 1e-9, 12)
+    weights[7] = 1
+    problem = unit_problem(Block(X, target=y, weights=weights), loss, 0.0)
+    stops = list(carried.ridge_stops(problem, strengths, 1e-7))
+    assert len(stops) == (0 if kind == "wild" else 12)
+    for strength, stop in zip(strengths, stops, strict=False):
+        own = at_strength(problem, strength)
+        least = solve(own, Descent(tol=None))
+        assert own.at(stop.parameters).value <= least.history.loss[-1] * (1 + 1e-7)
+    if stops and kind != "wide":
+        objective = Objective(loss, X, y, 0.0, strengths[8], weights=weights)
+        assert objective.gap(*problem.to_user(stops[8].parameters)) < 1e-7

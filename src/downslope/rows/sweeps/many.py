@@ -46,12 +46,18 @@ def squared_lengths(rows: Sweeper, shift: Floats, vectors: Floats) -> Floats:
 
 
 def left_out_errors(
-    rows: Sweeper, shift: Floats, basis: Floats, gains: Floats, moves: Floats, out: Floats
+    rows: Sweeper,
+    shift: Floats,
+    basis: Floats,
+    gains: Floats,
+    levels: Floats,
+    moves: Floats,
+    out: Floats,
 ) -> Floats:
     """(models, targets) weighted sums of squared residuals, each over 1 less its row's leverage.
 
-    With z = x·basis, a model predicts z·moves[model, target] and gives a row the leverage
-    weight·z²·gains[model]. `out`, unless empty, gets the (rows, models, targets) residuals.
+    With z = x·basis, a model predicts levels[target] + z·moves[model, target] and gives a row the
+    leverage weight·z²·gains[model]. `out`, unless empty, gets the (rows, models, targets) residuals.
     """
     basis, directions = np.ascontiguousarray(basis), moves.reshape(-1, moves.shape[-1]).T
     keeps = bool(out.size)
@@ -62,7 +68,7 @@ def left_out_errors(
         for here, z in product_tiles(span, shift, basis):
             inside = slice(here.start - span.start, here.stop - span.start)
             residuals = (z @ directions).reshape(-1, *total.shape)
-            np.subtract(net_targets(span, here)[:, None], residuals, out=residuals)
+            np.subtract((net_targets(span, here) - levels)[:, None], residuals, out=residuals)
             z *= z
             spare = 1.0 - z @ gains.T * weights[inside, None]
             if spare.min() < _ALONE:

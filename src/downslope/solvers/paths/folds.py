@@ -60,7 +60,8 @@ class Fold:
 
     def path(self, penalty: Penalty, strengths: Floats, descent: Descent) -> Path:
         known = None if descent.is_textbook else self._quadratic
-        return solve_path(self.problem.with_penalty(penalty), strengths, descent, known)
+        problem = self.problem.with_penalty(penalty)
+        return solve_path(problem, strengths, descent, known=known, is_fold=True)
 
     def squared_errors(self, path: Path) -> Floats:
         """(strengths, targets) mean squared errors on the held-out rows."""

@@ -1,8 +1,9 @@
-"""Following a path: by a short cut where least squares has one, else one warm start at a time."""
+"""Following a path: by a short cut where there is one, else one warm start at a time."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -11,8 +12,8 @@ from downslope.objective.formulas import SQUARED
 from downslope.rows.threads import serial_blas
 from downslope.solvers.dispatch import solve, wants_polish
 from downslope.solvers.options import Descent
+from downslope.solvers.paths import carried, wide
 from downslope.solvers.paths import quadratic as on_gram
-from downslope.solvers.paths import wide
 from downslope.solvers.paths.path import Path, Stop, at_strength
 from downslope.solvers.paths.quadratic import Quadratic, suits_gram
 from downslope.solvers.problem import Problem
@@ -20,26 +21,36 @@ from downslope.solvers.tuned.ladder import Form, Ladder
 from downslope.solvers.tuned.row_span import RowSpan, suits_row_span
 
 _AUTO = Descent()
+# About seven digits of each coefficient, which is more than a held-out score can show.
+_FINE_GAP = 1e-14
 
 
-def solve_path(
-    problem: Problem, strengths: Floats, descent: Descent = _AUTO, known: Quadratic | None = None
-) -> Path:
-    """The optimum at each of the falling `strengths`, which may end with 0.
-
-    `known` is the loss as a quadratic, if that has been worked out already.
-    """
+def solve_path(problem: Problem, strengths: Floats, descent: Descent = _AUTO, **how: Any) -> Path:
+    """The optimum at each of the falling `strengths`, which may end with 0."""
     with serial_blas, np.errstate(over="ignore", invalid="ignore", under="ignore"):
-        return Path.through(path_stops(problem, strengths, descent, known), problem)
+        return Path.through(path_stops(problem, strengths, descent, **how), problem)
 
 
 def path_stops(
-    problem: Problem, strengths: Floats, descent: Descent = _AUTO, known: Quadratic | None = None
+    problem: Problem,
+    strengths: Floats,
+    descent: Descent = _AUTO,
+    *,
+    known: Quadratic | None = None,
+    is_fold: bool = False,
 ) -> Iterator[Stop]:
-    """The same optima, each found when it is asked for. The caller holds `serial_blas`."""
+    """The same optima, each found when it is asked for. The caller holds `serial_blas`.
+
+    `known` is the loss as a quadratic, if that has been worked out already. A fold's optima are
+    only scored, so a small problem need not polish them to the last digit.
+    """
     stop, count, penalised = None, 0, strengths[strengths > 0]
     if not descent.is_textbook and len(penalised):
-        for stop in _short_cut(problem, penalised, descent, known):
+        if problem.loss.kind == SQUARED:
+            stops = _of_least_squares(problem, penalised, known)
+        else:
+            stops = _of_other_loss(problem, penalised, descent, is_fold)
+        for stop in stops:
             count += 1
             yield stop
     for strength in strengths[count:]:
@@ -49,22 +60,25 @@ def path_stops(
         yield (stop := Stop.of(solve(at_strength(problem, strength), descent, start), problem))
 
 
-def _in_row_span(problem: Problem, strengths: Floats, descent: Descent) -> Iterator[Stop]:
-    """The path on one stand-in for wide data, if there is a sure one."""
-    if not suits_row_span(at_strength(problem, strengths[-1])):
-        return
-    if (span := RowSpan(problem, polish=wants_polish(problem, descent))).is_clear:
-        for stop in path_stops(span.reduced, strengths, descent):
-            whole = Stop.of(span.widened(stop.as_result(span.reduced)), problem)
-            yield whole._replace(n_iter=stop.n_iter, converged=stop.converged)
-
-
-def _short_cut(
-    problem: Problem, strengths: Floats, descent: Descent, known: Quadratic | None
-) -> Iterable[Stop]:
+def _of_other_loss(
+    problem: Problem, strengths: Floats, descent: Descent, is_fold: bool
+) -> Iterator[Stop]:
     """Optima for as many of the first strengths as there is a quick way to."""
-    if problem.loss.kind != SQUARED:
-        return _in_row_span(problem, strengths, descent)
+    polish = wants_polish(problem, descent)
+    if suits_row_span(at_strength(problem, strengths[-1])):
+        if (span := RowSpan(problem, polish=polish)).is_clear:
+            for stop in path_stops(span.reduced, strengths, descent, is_fold=is_fold):
+                whole = Stop.of(span.widened(stop.as_result(span.reduced)), problem)
+                yield whole._replace(n_iter=stop.n_iter, converged=stop.converged)
+    elif descent.tol and not descent.max_iter and (is_fold or not polish):
+        gap = min(descent.tol, _FINE_GAP) if polish else descent.tol
+        yield from carried.ridge_stops(problem, strengths, gap)
+
+
+def _of_least_squares(
+    problem: Problem, strengths: Floats, known: Quadratic | None
+) -> Iterable[Stop]:
+    """The same, from a Gram matrix of the columns, of some of them, or of the rows."""
     penalty = problem.penalty
     if not penalty.is_smooth and problem.loss.n_scores > 1:
         return ()

@@ -20,7 +20,8 @@ from downslope.solvers.curvature.factored import MOST_PARAMETERS
 from downslope.solvers.paths.quadratic import Quadratic, Spectrum
 from downslope.solvers.problem import Problem
 from downslope.solvers.result import Result
-from downslope.solvers.tuned.row_span import FEWEST_COLUMNS, RowSpan, beside
+from downslope.solvers.tuned.dual import beside
+from downslope.solvers.tuned.row_span import FEWEST_COLUMNS, RowSpan
 
 _CELLS_A_PIECE = 2**21
 # Below this share of the largest eigenvalue, the others have fewer than seven digits.
@@ -50,18 +51,22 @@ def leave_one_out(problem: Problem, strengths: Floats, *, keep: bool, polish: bo
             f"{rows.n_rows:,} × {rows.n_columns:,}. Pass a number of folds, such as cv=5."
         )
     with serial_blas, np.errstate(all="ignore"):
-        if rows.n_columns + 1 >= rows.n_rows:
+        # The rows' matrix needs no eigenvectors, so it wins even when it is a little larger.
+        is_squat = rows.n_rows < min(1.5 * rows.n_columns, MOST_PARAMETERS)
+        if is_squat or rows.n_columns + 1 >= rows.n_rows:
             return _through_rows(problem, strengths, polish)
-        quadratic = Quadratic.of(problem)
-        basis, gains = Spectrum.of(problem, quadratic, strengths)
-        moves = -gains[:, None] * (quadratic.gradient @ basis)
-        # One more direction carries the intercept that the moves start from.
-        basis = np.column_stack((basis, np.arange(len(basis)) == rows.n_columns))
-        moves = np.insert(moves, moves.shape[2], quadratic.origin[:, -1], axis=2)
-        # The Hessian of the mean squared error is 2/S times the sum that leverage is defined by.
-        gains = np.pad(gains * (2.0 / rows.total_weight), ((0, 0), (0, 1)))
-        residuals = np.empty((rows.n_rows * keep, *moves.shape[:2]))
-        errors = left_out_errors(rows, problem.shift, basis, gains, moves, residuals)
+        return _through_columns(problem, strengths, keep)
+
+
+def _through_columns(problem: Problem, strengths: Floats, keep: bool) -> LeftOut:
+    rows, quadratic = problem.rows, Quadratic.of(problem)
+    basis, gains = Spectrum.of(problem, quadratic, strengths)
+    moves = -gains[:, None] * (quadratic.gradient @ basis)
+    # The Hessian of the mean squared error is 2/S times the sum that leverage is defined by.
+    gains *= 2.0 / rows.total_weight
+    residuals = np.empty((rows.n_rows * keep, *moves.shape[:2]))
+    levels = quadratic.origin[:, -1]
+    errors = left_out_errors(rows, problem.shift, basis, gains, levels, moves, residuals)
     return LeftOut(errors, residuals, quadratic)
 
 

@@ -54,7 +54,7 @@ def _fold_losses(
     train, test = (design.rows(side, copied=copies) for side in fold)
     objective = Objective(train, design.outcome.loss, dataset.options, reported=False)
     problem, test = objective.problem(1.0), objective.placed(test)
-    stops = path_stops(problem, np.concatenate(stages))
+    stops = path_stops(problem, np.concatenate(stages), is_fold=True)
     del design
     for stage in stages:
         losses = Path.through(islice(stops, len(stage)), problem).losses(test)
