@@ -57,7 +57,7 @@ def left_out_errors(
     """(models, targets) weighted sums of squared residuals, each over 1 less its row's leverage.
 
     With z = x·basis, a model predicts levels[target] + z·moves[model, target] and gives a row the
-    leverage weight·z²·gains[model]. `out`, unless empty, gets the (rows, models, targets) residuals.
+    leverage weight·z²·gains[model]. `out`, unless empty, gets (rows, models, targets) residuals.
     """
     basis, directions = np.ascontiguousarray(basis), moves.reshape(-1, moves.shape[-1]).T
     keeps = bool(out.size)

@@ -62,7 +62,7 @@ class _Descent:
             if 0 <= gain * doubt <= gap * self.point.value:
                 return n_passes
             if len(step) > 1:
-                # The optimum sums to 0 over the classes, and long-lived corrections drift from that.
+                # The optimum sums to 0 over the classes, and old corrections drift from that.
                 step -= step.mean(axis=0)
             if (found := search(problem, self.point, step)) is None:
                 break
