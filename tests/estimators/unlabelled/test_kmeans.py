@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn import cluster, datasets, metrics
 
 import downslope as ds
@@ -15,10 +16,19 @@ def far_group():
     return X
 
 
+def tiny_groups():
+    """Twenty groups of four rows, some of them a thousand times further out than others."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20_000, 4))
+    X[:80] += (rng.normal(size=(20, 4)) * np.geomspace(30, 30_000, 20)[:, None]).repeat(4, axis=0)
+    return X
+
+
 DATA = {
     "digits": lambda: (datasets.load_digits().data, 10),
     "blobs": lambda: (datasets.make_blobs(20_000, 5, centers=12, random_state=0)[0], 12),
     "far group": lambda: (far_group(), 4),
+    "tiny groups": lambda: (tiny_groups(), 22),
 }
 
 
@@ -41,6 +51,23 @@ def test_batch_descent_is_lloyds_from_the_same_start():
     assert ours.inertia_ == pytest.approx(theirs.inertia_) == -ours.score(X)
     assert (np.diff(ours.history_.loss) < 0).all()
     assert ours.history_.loss[-1] == pytest.approx(ours.inertia_ / len(X))
+
+
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
+def test_auto_on_few_rows_takes_lloyds_steps_too(store):
+    rng = np.random.default_rng(0)
+    X, weights = rng.random((300, 200)) * (rng.random((300, 200)) < 0.1), rng.random(300)
+    start = X[:30].reshape(3, 10, -1).mean(axis=1)
+    auto, batch = (
+        ds.KMeans(3, init=start, solver=solver, tol=0).fit(store(X), sample_weight=weights)
+        for solver in ("auto", "batch")
+    )
+    assert auto.n_iter_ > 3
+    np.testing.assert_allclose(auto.history_.loss, batch.history_.loss)
+    np.testing.assert_allclose(
+        auto.history_.gradient_norm, batch.history_.gradient_norm, atol=1e-12
+    )
+    np.testing.assert_allclose(auto.cluster_centers_, batch.cluster_centers_, atol=1e-12)
 
 
 @pytest.mark.parametrize("solver", ["auto", "batch", "minibatch"])

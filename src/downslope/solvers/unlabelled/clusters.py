@@ -6,8 +6,10 @@ needs only a pass or two over all the rows. "batch" and "minibatch" are the text
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
+from typing import TypeVar
 
 import numpy as np
 
@@ -16,6 +18,7 @@ from downslope.errors import ConvergenceWarning, DataWarning
 from downslope.rows.blocks.block import Block
 from downslope.rows.rows import Rows
 from downslope.rows.sweeps.nearest import SQUARES, Centres, Labels, nearest
+from downslope.rows.threads import in_order
 from downslope.solvers.result import History
 from downslope.solvers.unlabelled.lloyd import (
     Descended,
@@ -25,16 +28,23 @@ from downslope.solvers.unlabelled.lloyd import (
     visit,
 )
 from downslope.solvers.unlabelled.options import Search
-from downslope.solvers.unlabelled.points import Points
+from downslope.solvers.unlabelled.points import Points, draws_for_seeds
 from downslope.solvers.unlabelled.samples import stand_in, working_on
+from downslope.solvers.unlabelled.walk import Walk, furthest
+
+Run = TypeVar("Run", Descended, Walk)
 
 _FEWEST_SAMPLED, _SAMPLED_PER_CLUSTER, _GROWTH = 4096, 40, 16
 # Past this `tail`, a few far rows hold much of the loss, and an even sample misjudges them.
 _HEAVY_TAIL = 4.0
+# Samples that favour far rows are drawn while each leaves less than this share of the loss.
+_WORTH_ANOTHER, _MOST_SAMPLES = 0.9, 8
 # Where passes are cheap, the descent goes on to this share of `tol`.
 _ON_FEW_ROWS = 1e-4
 # Where the starts are all the work, each is left once a step gains less than this share.
 _TO_JUDGE_A_START = 3e-3
+# Cells times centres.
+_WORTH_A_THREAD = 2**21
 
 
 @dataclass(frozen=True)
@@ -113,26 +123,32 @@ class _Finder:
         self.sample, self.points = sample, Points(sample, self.scales)
 
     def automatic(self) -> Descended:
-        tol = self.search.tol
+        tol, max_iter = self.search.tol, self.search.max_iter
         if self.rows.n_rows <= self.size:
-            return self._best_start(max(tol, _TO_JUDGE_A_START), _ON_FEW_ROWS * tol)
-        centres = self.start
-        if centres is None:
-            centres, size = self._best_start(tol, tol).standing.centres, _GROWTH * self.size
-            while 4 * size <= self.rows.n_rows and size <= self.rows.most_sampled:
-                larger = self.rows.sample(size)
-                centres, size = self._on(larger, centres, tol).standing.centres, _GROWTH * size
-        standing = self.look(centres)
-        if self._samples_again(standing):
-            other = self.look(self._best_start(tol, tol).standing.centres)
-            standing = min(standing, other, key=lambda each: each.loss - each.gain)
-        return descend(self.look, standing, self.search.max_iter, tol, self._revive)
+            tol *= _ON_FEW_ROWS
+            walk = self._best_start(max(self.search.tol, _TO_JUDGE_A_START)).until(tol, max_iter)
+            standing, earlier = self.look(self.points.unscaled(walk.places)), walk.entries[:-1]
+            last = descend(self.look, standing, max_iter - len(earlier), tol, self._revive)
+            return replace(last, entries=earlier + last.entries)
+        standing = self.look(self._from_samples() if self.start is None else self.start)
+        if self.start is None:
+            standing = self._with_far_rows(standing)
+        return descend(self.look, standing, max_iter, tol, self._revive)
+
+    def _from_samples(self) -> Floats:
+        tol, size = self.search.tol, _GROWTH * self.size
+        centres = self.points.unscaled(self._best_start(tol).places)
+        while 4 * size <= self.rows.n_rows and size <= self.rows.most_sampled:
+            look = partial(visit, self.rows.sample(size), metric=self.metric)
+            found = descend(look, look(centres), self.search.max_iter, tol, self._revive)
+            centres, size = found.standing.centres, _GROWTH * size
+        return centres
 
     def textbook(self) -> Descended:
         search, runs = self.search, []
         if self.start is None and self.rows.n_rows > self.size:
-            self._samples_again(visit(self.rows, self._starts(1)[0], self.metric))
-        for centres in self._starts(1):
+            self._with_far_rows(visit(self.rows, next(self._textbook_starts()), self.metric))
+        for centres in self._textbook_starts():
             if search.solver == "batch":
                 first = self.look(centres)
                 runs.append(descend(self.look, first, search.max_iter, search.tol, self._revive))
@@ -144,51 +160,66 @@ class _Finder:
             runs.append(Descended(self.look(centres), entries, converged))
         return _least(runs)
 
-    def _samples_again(self, standing: Standing) -> bool:
-        """Take a better sample to start from, if a pass has shown that it is needed."""
-        is_needed = self.start is None and not standing.tail <= _HEAVY_TAIL
-        if is_needed:
-            self._start_from(self._by_importance(standing.centres, standing.loss))
-        return is_needed
+    def _with_far_rows(self, standing: Standing) -> Standing:
+        """While a pass shows far rows, start again from a sample that holds them.
 
-    def _starts(self, usual: int) -> list[Floats]:
+        The furthest hide the less far ones from a sample, until they have centres of their own.
+        """
+        for _ in range(_MOST_SAMPLES):
+            if standing.tail <= _HEAVY_TAIL:
+                break
+            self._start_from(self._by_importance(standing))
+            other = self.look(self.points.unscaled(self._best_start(self.search.tol).places))
+            before = standing.loss - standing.gain
+            standing = other if other.loss - other.gain < before else standing
+            if other.loss - other.gain > _WORTH_ANOTHER * before:
+                break
+        return standing
+
+    def _textbook_starts(self) -> Iterator[Floats]:
         if self.start is not None:
-            return [self.start]
-        return [self.points.seeds(self.count, self.rng) for _ in range(self.search.n_init or usual)]
+            return iter([self.start])
+        points, draws = self.points, draws_for_seeds(self.search.n_init or 1, self.count, self.rng)
+        return (points.unscaled(points.at(points.seeds(own[None])[0])) for own in draws)
 
-    def _best_start(self, rough: float, tol: float) -> Descended:
-        """Take each start as far as `rough`, and the best of them on to `tol`."""
+    def _best_start(self, tol: float) -> Walk:
+        points, max_iter = self.points, self.search.max_iter
+        if self.start is not None:
+            return Walk(points, points.scaled(self.start))
+
+        def best_of(draws: Floats) -> Walk:
+            walks = (Walk(points, points.at(picked)) for picked in points.seeds(draws))
+            return _least(walk.until(tol, max_iter) for walk in walks)
+
         # Many centres make a start dearer, and its luck evens out among them.
-        starts = self._starts(int(np.clip(64 // self.count, 1, 4)))
-        best = _least([self._on(self.sample, centres, rough) for centres in starts])
-        look = partial(visit, self.sample, metric=self.metric)
-        epochs = self.search.max_iter + 1 - len(best.entries)
-        last = descend(look, best.standing, epochs, tol, self._revive)
-        return replace(last, entries=best.entries[:-1] + last.entries)
-
-    def _on(self, sample: Rows, centres: Floats, tol: float) -> Descended:
-        look = partial(visit, sample, metric=self.metric)
-        return descend(look, look(centres), self.search.max_iter, tol, self._revive)
+        n_starts = self.search.n_init or max(1, min(64 // self.count, 4))
+        draws = draws_for_seeds(n_starts, self.count, self.rng)
+        size = 2 if self.sample.work * self.count > _WORTH_A_THREAD else 4
+        shares = [draws[top : top + size] for top in range(0, n_starts, size)]
+        return _least(in_order(best_of, shares, self.rows.n_threads))
 
     def _revive(self, centres: Floats, shares: Floats) -> Floats | None:
         """Put a centre that has no rows on the sampled row that is furthest from its own."""
         alive = Centres.at(centres[shares > 0], self.metric, self.rows.n_numbers)
         squares = np.concatenate([nearest(block, alive)[1] for block in self.sample.blocks])
-        squares, empty = squares[self.points.rows], np.flatnonzero(shares == 0)
-        furthest = np.argsort(-squares, kind="stable")[: len(empty)]
-        rounding = 1e-14 * float(alive.vectors[-1].max())
-        if not len(furthest := furthest[squares[furthest] > rounding]):
-            return None
+        empty = np.flatnonzero(shares == 0)
+        picked = furthest(squares[self.points.rows], len(empty), float(alive.vectors[-1].max()))
         centres = centres.copy()
-        centres[empty[: len(furthest)]] = self.points.at(furthest)
-        return centres
+        centres[empty[: len(picked)]] = self.points.unscaled(self.points.at(picked))
+        return centres if len(picked) else None
 
-    def _by_importance(self, points: Floats, loss: float) -> Rows:
-        """A sample that favours far rows, each weighted down by as much as it was favoured."""
-        centres, n_jobs = Centres.at(points, self.metric, self.rows.n_numbers), self.rows.n_threads
+    def _by_importance(self, standing: Standing) -> Rows:
+        """A sample in three equal parts: by weight, by squared distance, and by cluster.
+
+        Each row is weighted down by as much as it was favoured.
+        """
+        centres = Centres.at(standing.centres, self.metric, self.rows.n_numbers)
+        loss, shares, n_jobs = standing.loss, standing.shares, self.rows.n_threads
+        rarities = 1 / np.where(shares > 0, np.count_nonzero(shares) * shares, np.inf)
 
         def favour(block: Block) -> Floats:
-            return 1 + nearest(block, centres, n_jobs)[1] / loss
+            labels, squares = nearest(block, centres, n_jobs)
+            return np.asarray(1 + squares / loss + rarities[labels])
 
         def favoured(block: Block) -> Block:
             weights = 1.0 if block.weights is None else block.weights
@@ -198,7 +229,6 @@ class _Finder:
         return drawn.derived(lambda block: replace(block, weights=1 / favour(block)))
 
 
-def _least(runs: list[Descended]) -> Descended:
+def _least(runs: Iterable[Run]) -> Run:
     """The first of the best, so that rounding does not choose among equal ones."""
-    least = min(run.standing.loss for run in runs)
-    return next(run for run in runs if run.standing.loss <= (1 + 1e-9) * least)
+    return reduce(lambda best, run: run if (1 + 1e-9) * run.loss < best.loss else best, runs)

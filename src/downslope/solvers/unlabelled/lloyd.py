@@ -81,6 +81,10 @@ class Descended:
     entries: list[Entry]
     converged: bool
 
+    @property
+    def loss(self) -> float:
+        return self.standing.loss
+
 
 def visit(rows: Rows, points: Floats, metric: Floats, *, labelled: bool = False) -> Standing:
     """One pass. Labels, which take memory here for every row, come only if asked for."""

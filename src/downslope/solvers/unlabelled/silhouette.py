@@ -35,7 +35,7 @@ class Silhouettes:
         self._block = (sample := rows.sample(min(rows.n_rows, _ROWS_PAIRED))).blocks[0]
         with working_on(rows):
             self._points = Points(sample, scales)
-        self._distances = np.sqrt(self._points.squared_distances(np.arange(len(self._points))))
+        self._distances = self._points.distances()
 
     def of(self, centres: Floats) -> float:
         """The mean silhouette. A row that is alone in its cluster has 0."""
