@@ -10,6 +10,7 @@ from downslope.rows import Block, Rows
 from downslope.solvers import Descent, Problem, solve
 from downslope.solvers.paths import solve_path
 from downslope.solvers.tuned.coordinates import start_by_coordinates
+from downslope.solvers.tuned.dual import Dual
 from downslope.solvers.tuned.row_span import suits_row_span
 from downslope.solvers.tuned.run import Log
 from tests.reference import LOSSES, Objective, draw_target
@@ -61,6 +62,21 @@ def test_wide_least_squares_has_the_least_norm_and_names_its_columns():
     assert_allclose(result.coef[0], expected, atol=1e-11)
     assert result.dependent == tuple(np.flatnonzero(np.ptp(X[kept], axis=0)))
     assert result.history.loss[0] == pytest.approx(shares @ (y - shares @ y) ** 2)
+
+
+@pytest.mark.parametrize("passes", [1, 500], ids=["float32 factor", "conjugate gradients"])
+@pytest.mark.parametrize("options", [{}, {"l2": 0.5}, {"l2": 0.5, "fit_intercept": False}], ids=str)
+def test_the_dual_is_iterated_to_its_optimum(passes, options, monkeypatch):
+    monkeypatch.setattr(Dual, "_affordable_passes", lambda _: passes)
+    _, problem = wide("squared", **options)
+    exact, iterated = solve(problem, Descent()), Dual(problem).iterated(1e-9)
+    assert_allclose(iterated.coef, exact.coef, atol=1e-5)
+    assert_allclose(iterated.intercept, exact.intercept, atol=1e-3)
+    assert (iterated.constant, iterated.dependent) == (exact.constant, exact.dependent)
+
+
+def test_the_dual_is_not_iterated_where_rows_contradict_each_other():
+    assert Dual(wide("squared", (90, 120), trouble="low rank")[1]).iterated(1e-7) is None
 
 
 @pytest.mark.parametrize("loss", ["logistic", "multinomial"])

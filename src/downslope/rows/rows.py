@@ -74,7 +74,8 @@ class Rows(Surveyor):
             scratch = new_scratch(span, n_scores)
             add_gradient(span, loss, shift, parameters, scratch, sums, gradient, NO_CURVATURES)
 
-        sums, gradient = _parts(self.mean(add, (2 * n_scores + parameters.size,)), n_scores)
+        total = self.mean(add, (2 * n_scores + parameters.size,), n_scores)
+        sums, gradient = _parts(total, n_scores)
         return Evaluation(sums[LOSS], sums[SQUARED_SLOPE], gradient)
 
     def movement(self, shift: Floats, directions: Floats) -> tuple[Floats, Floats]:

@@ -12,7 +12,6 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
-from itertools import chain
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -20,8 +19,6 @@ from downslope.errors import OptionError
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
-
-_BATCHES_PER_THREAD = 3
 
 _own = threading.local()
 
@@ -64,19 +61,39 @@ def in_order(
             future.cancel()
 
 
-def for_each(work: Callable[[Item], None], items: Sequence[Item], n_threads: int) -> None:
-    """`in_order` for work that writes its outcome where it belongs."""
-    for _ in in_order(work, items, n_threads):
-        pass
-
-
-def in_batches(
+def for_each(
     work: Callable[[Item], Outcome], items: Sequence[Item], n_threads: int
-) -> Iterator[Outcome]:
-    """`in_order` for quick work with small outcomes, where handing each over would cost much."""
-    size = max(1, len(items) // (_BATCHES_PER_THREAD * n_threads))
-    batches = [items[first : first + size] for first in range(0, len(items), size)]
-    return chain.from_iterable(in_order(lambda own: list(map(work, own)), batches, n_threads))
+) -> list[Outcome]:
+    """`work(item)` for each item, where all the outcomes can be held at once.
+
+    The caller works too, so quick work waits for no thread to wake.
+    """
+    if n_threads == 1 or len(items) < 2 or getattr(_own, "is_pooled", False):
+        return list(map(work, items))
+    waiting, outcomes = deque(enumerate(items)), {}
+
+    def take_turns() -> None:
+        try:
+            while True:
+                try:
+                    place, item = waiting.popleft()
+                except IndexError:
+                    return
+                outcomes[place] = work(item)
+        finally:
+            # After an error or Ctrl-C, the other threads stop too.
+            waiting.clear()
+
+    helpers = [_pool(n_threads).submit(take_turns) for _ in range(min(n_threads, len(items)) - 1)]
+    _own.is_pooled = True
+    try:
+        take_turns()
+    finally:
+        _own.is_pooled = False
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+    return [outcomes[place] for place in range(len(items))]
 
 
 @cache

@@ -100,6 +100,12 @@ def cut(block: Block) -> list[Span]:
     return [whole._replace(start=start, stop=stop) for start, stop in pairwise(bounds)]
 
 
+def halves(span: Span) -> list[Span]:
+    if (middle := (span.start + span.stop) // 2) == span.start:
+        return [span]
+    return [span._replace(stop=middle), span._replace(start=middle)]
+
+
 def slices(span: Span, per_row: int) -> list[Span]:
     """The span in pieces short enough to hold so many numbers for each row."""
     height = max(_FEWEST_SLICED, _NUMBERS_A_SLICE // max(1, per_row))

@@ -129,6 +129,26 @@ def add_gradient(
 
 
 @kernel
+def there_and_back(
+    span: Any, shift: Any, parameters: Any, factors: Any, scratch: Any, scores: Any, out: Any
+) -> None:
+    """Add each set of parameters' scores to the (sets, rows of the block) array `scores`.
+
+    Then add Σ factor·score·(x − shift, 1) to `out`. Either half is left out if it has no sets.
+    """
+    for first in range(span.start, span.stop, span.tile):
+        count = min(span.tile, span.stop - first)
+        for k in range(len(parameters)):
+            score_tile(span, first, count, shift, parameters[k], scratch)
+            for i in range(count):
+                scores[k, first + i] += scratch[i]
+        for k in range(len(out)):
+            for i in range(count):
+                scratch[i] = factors[first + i] * scores[k, first + i]
+            add_tile(span, first, count, shift, scratch, out[k])
+
+
+@kernel
 def write_scores(span: Any, shift: Any, parameters: Any, scratch: Any, out: Any) -> None:
     """Fill the (rows of the span, scores) array `out`."""
     for first in range(span.start, span.stop, span.tile):

@@ -8,7 +8,7 @@ from downslope.arrays import Floats
 from downslope.rows.blocks.block import Block
 from downslope.rows.blocks.span import Span, cut
 from downslope.rows.kernels.passes import write_scores
-from downslope.rows.threads import count_threads, in_batches
+from downslope.rows.threads import count_threads, for_each
 
 
 def predict_scores(
@@ -31,6 +31,5 @@ def predict_scores(
         write_scores(span, no_shift, parameters, np.empty(span.tile), out[span.start : span.stop])
 
     spans = cut(block)
-    for _ in in_batches(write, spans, count_threads(n_jobs) if len(spans) > 1 else 1):
-        pass
+    for_each(write, spans, count_threads(n_jobs) if len(spans) > 1 else 1)
     return out

@@ -13,15 +13,14 @@ import numpy as np
 
 from downslope.arrays import Floats
 from downslope.rows.blocks.block import Block
-from downslope.rows.blocks.span import FEWEST_CELLS, Span, cut, work_in
-from downslope.rows.threads import count_threads, in_batches, in_order, power_of_two_below
+from downslope.rows.blocks.span import FEWEST_CELLS, Span, cut, halves, work_in
+from downslope.rows.threads import count_threads, for_each, in_order, power_of_two_below
 
 Outcome = TypeVar("Outcome")
 Adder = Callable[[Span, Floats], None]
 
 # A thread's own sums are zeroed and merged, so its share of the work must outweigh their size.
 _WORK_PER_SUM = 32
-_FEW_SUMS = 2**15
 
 
 class Outline(NamedTuple):
@@ -115,16 +114,17 @@ class Sweeper:
         return total
 
     def _total(self, add: Adder, shape: tuple[int, ...], passes: int) -> Floats:
-        if len(self.spans) == 1:
+        count = self._count_shares(shape, passes)
+        if count < 2:
             return add_up(add, shape, self.spans)
-        count = min(len(self.spans), self._count_shares(shape, passes))
-        bounds = (len(self.spans) * i // count for i in range(count + 1))
-        shares = [self.spans[start:stop] for start, stop in pairwise(bounds)]
-        run = in_batches if math.prod(shape) <= _FEW_SUMS else in_order
-        return reduce(added, run(partial(add_up, add, shape), shares, self.n_threads))
+        spans = halves(self.spans[0]) if len(self.spans) == 1 else self.spans
+        count = min(count, len(spans))
+        bounds = (len(spans) * i // count for i in range(count + 1))
+        shares = [spans[start:stop] for start, stop in pairwise(bounds)]
+        return reduce(added, for_each(partial(add_up, add, shape), shares, self.n_threads))
 
     def _count_shares(self, shape: tuple[int, ...], passes: int) -> int:
-        affordable = max(2, self.work // (_WORK_PER_SUM * math.prod(shape)))
+        affordable = max(2, self.work // (_WORK_PER_SUM * math.prod(shape) + 1))
         return power_of_two_below(min(self.work * passes // FEWEST_CELLS, affordable))
 
 

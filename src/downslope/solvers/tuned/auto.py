@@ -13,6 +13,7 @@ from downslope.solvers.normal import solve_normal
 from downslope.solvers.options import Descent
 from downslope.solvers.problem import Problem
 from downslope.solvers.result import Result, Status
+from downslope.solvers.tuned.dual import Dual, suits_iteration
 from downslope.solvers.tuned.exact_fit import fit_exactly, may_fit_exactly
 from downslope.solvers.tuned.few_rows import by_interior_point, suits_interior
 from downslope.solvers.tuned.huber import minimise_huber
@@ -41,6 +42,10 @@ def solve_auto(
 ) -> Result:
     if may_fit_exactly(problem) and (found := fit_exactly(problem)) is not None:
         return found
+    if suits_iteration(problem) and not polish:
+        found = Dual(problem).iterated(descent.tol or _PROMISED_GAP)
+        if found is not None:
+            return found
     if suits_row_span(problem):
         span = RowSpan(problem, polish=polish)
         if problem.loss.kind != SQUARED:

@@ -13,17 +13,16 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
-from downslope.arrays import Floats, Mask
+from downslope.arrays import Floats
 from downslope.objective.formulas import HUBER, QUANTILE, SQUARED
 from downslope.objective.penalty import Penalty
 from downslope.rows.blocks.block import Block
-from downslope.rows.columns import Columns
-from downslope.rows.rows import Evaluation, Rows
+from downslope.rows.rows import Rows
 from downslope.solvers.curvature.factored import MOST_PARAMETERS
-from downslope.solvers.problem import EPSILON, Point, Problem
-from downslope.solvers.result import Result, Status
+from downslope.solvers.problem import EPSILON, Problem
+from downslope.solvers.result import Result
+from downslope.solvers.tuned.dual import Dual
 from downslope.solvers.tuned.ladder import named_constants
-from downslope.solvers.tuned.run import Log, Run, where
 
 # With fewer, the columns' own matrix is as cheap, and gives full precision.
 FEWEST_COLUMNS = 65
@@ -56,62 +55,27 @@ def _passes_to_descend(problem: Problem) -> float:
     return float(8 + 4 * np.sqrt(ratio))
 
 
-class RowSpan:
-    """Z is the shifted columns in units where all have the same penalty, weighted by row.
+class RowSpan(Dual):
+    """The dual with K formed.
 
     Attributes:
-        ridge: That penalty.
-        scale: Each column's unit, or 0 for an unpenalised one among others, which Z leaves out.
         products: K.
         clear: The least reciprocal condition at which an answer from K is precise enough.
     """
 
     def __init__(self, problem: Problem, *, polish: bool) -> None:
+        super().__init__(problem)
         self.clear = _CLEAR_TO_POLISH if polish else _CLEAR
-        self._problem, self.source = problem, Columns(problem.rows, problem.shift)
-        l2 = problem.penalty.l2
-        self.ridge = float(l2.max())
-        self.scale = np.sqrt(self.ridge / np.where(l2 > 0, l2, np.inf)) if self.ridge else l2 + 1
         self.products = self.source.row_products(self.scale)
         if not np.isfinite(self.products.trace()):
             problem.refuse_overflow()
-        self._constant: Mask = np.zeros(len(l2), dtype=bool)
 
     def least_squares(self) -> Result | None:
         """The optimum, or None if rounding in K could matter."""
-        ones = self.source.ones * self._problem.fit_intercept
-        matrix = beside(self.products, ones[None], self.products.trace() / len(ones))
-        matrix.flat[:: len(matrix) + 1] += 0.5 * self.ridge
-        lower, is_clear = self._factorised(matrix)
+        lower, is_clear = self._factorised(self._system(self.products))
         if not is_clear:
             return None
-        return self.result_of(lapack.dpotrs(lower, self._centred_targets.T, lower=True)[0].T)
-
-    def result_of(self, amounts: Floats) -> Result:
-        """The least-squares fit whose coefficients are (targets, rows) amounts of Z's rows."""
-        problem, targets = self._problem, self._centred_targets
-        ones = self.source.ones * problem.fit_intercept
-        amounts = amounts - np.outer(amounts @ ones, ones)
-        levels = self.source.net_targets @ ones - amounts @ (self.products @ ones)
-        parameters = self._parameters(amounts, levels)
-        # The history starts at the intercept-only model, and needs only its gradient's length.
-        losses, slopes = (targets**2).sum(axis=1), np.zeros(problem.shape)
-        slopes[:, 0] = 2 * np.sqrt(np.abs(((targets @ self.products) * targets).sum(axis=1)))
-        evaluation, log = Evaluation(losses, 4 * losses, slopes), Log(1)
-        point = Point(problem.plain_parameters, float(losses.sum()), slopes, evaluation)
-        log.add(problem, point, 1.0)
-        dependent = ~self._constant & (not self.ridge)
-        dependent &= np.count_nonzero(dependent) + problem.fit_intercept > len(ones)
-        constant = named_constants(problem, self._constant)
-        run = Run(parameters, point, Status.CONVERGED, 0.0, constant, where(dependent))
-        return run.result(problem, log)
-
-    @cached_property
-    def _centred_targets(self) -> Floats:
-        targets, ones = self.source.net_targets, self.source.ones * self._problem.fit_intercept
-        if not np.isfinite(np.vdot(targets, targets)):
-            self._problem.refuse_overflow()
-        return np.asarray(targets - np.outer(targets @ ones, ones))
+        return self.result_of(lapack.dpotrs(lower, self._targets.T, lower=True)[0].T)
 
     @property
     def is_clear(self) -> bool:
@@ -136,7 +100,7 @@ class RowSpan:
     def narrowed(self, result: Result) -> Result:
         """A model of the whole problem as one of `reduced` with the same scores."""
         parameters = self._problem.from_user(result.coef, result.intercept)
-        scores = (self.source.scores(parameters) - parameters[:, -1:]) * self.source.ones
+        scores = self.source.scores(parameters) - parameters[:, -1:] * self.source.ones
         coef = solve_triangular(self._factor[0], scores.T, lower=True, check_finite=False).T
         return replace(result, coef=coef, intercept=parameters[:, -1])
 
@@ -144,19 +108,12 @@ class RowSpan:
         """A model of `reduced` as one of the whole problem."""
         lower = self._factor[0]
         amounts = solve_triangular(lower, result.coef.T, "T", lower=True, check_finite=False).T
-        coef, intercept = self._problem.to_user(self._parameters(amounts, result.intercept))
+        parameters = self._parameters(self.source.products(amounts), result.intercept)
+        coef, intercept = self._problem.to_user(parameters)
         history = replace(result.history, coef=None, intercept=None)
         constant = named_constants(self._problem, self._constant)
         model = replace(result, coef=coef, intercept=intercept, history=history)
         return replace(model, constant=constant, dependent=())
-
-    def _parameters(self, amounts: Floats, levels: Floats) -> Floats:
-        coef, problem = self.source.products(amounts) * self.scale**2, self._problem
-        # A constant number is shifted to exactly 0, which spares most fits a search for one.
-        if problem.rows.n_numbers < problem.rows.n_columns or not coef.all():
-            means, variances = problem.rows.moments()
-            self._constant = (variances == 0) & (problem.fit_intercept | (means == 0))
-        return np.column_stack((coef * ~self._constant, levels))
 
     @cached_property
     def _factor(self) -> tuple[Floats, bool]:
@@ -174,13 +131,3 @@ class RowSpan:
         if failed:
             return np.zeros_like(lower), False
         return lower, bool(norm > 1e-200 and lapack.dpocon(lower, norm, "L")[0] > self.clear)
-
-
-def beside(matrix: Floats, directions: Floats, height: float) -> Floats:
-    """A symmetric matrix with these orthonormal directions made eigenvectors of value `height`."""
-    mixed = directions @ matrix
-    inside = mixed @ directions.T + height * np.eye(len(directions))
-    half = 0.5 * inside @ directions - mixed
-    out: Floats = np.vstack((directions, half)).T @ np.vstack((half, directions))
-    out += matrix
-    return out
