@@ -113,9 +113,12 @@ def ridge_cv_wide():
     return ridge_cv(1_000, 20_000, alphas=np.geomspace(1e-2, 1e6, 25))
 
 
-@race("LogisticRegressionCV, 100k × 100, 10 Cs, 5 folds")
-def logistic_cv():
-    X, y = data.problem("binary", 100_000, 100)
+@race("RidgeCV, leave-one-out, 1k × 400, 3 alphas")
+def ridge_cv_small():
+    return ridge_cv(1_000, 400)
+
+
+def logistic_cv(X, y, newton="newton-cholesky"):
     shared = {"scoring": "neg_log_loss", "l1_ratios": (0,)}
     peers = {
         f"scikit-learn `{solver}`{', folds in parallel' * (n_jobs < 0)}": fitting(
@@ -128,10 +131,25 @@ def logistic_cv():
             n_jobs=n_jobs,
             use_legacy_attributes=False,
         )
-        for solver in ("newton-cholesky", "lbfgs")
+        for solver in (newton, "lbfgs")
         for n_jobs in (-1, 1)
     }
     return against(fitting("downslope", "LogisticRegressionCV", X, y, **shared), peers, same("C_"))
+
+
+@race("LogisticRegressionCV, 100k × 100, 10 Cs, 5 folds")
+def logistic_cv_tall():
+    return logistic_cv(*data.problem("binary", 100_000, 100))
+
+
+@race("LogisticRegressionCV, 500 × 10, ten classes")
+def logistic_cv_small():
+    return logistic_cv(*data.problem("classes", 500, 10))
+
+
+@race("LogisticRegressionCV, sparse 20k × 50k")
+def logistic_cv_sparse():
+    return logistic_cv(*data.documents(20_000, 50_000, 50), "newton-cg")
 
 
 @race("Lasso path, 1k × 20k, 100 alphas down to 1/100")
