@@ -208,7 +208,7 @@ def modules_after(*arguments):
 
 
 def test_heavy_libraries_are_not_loaded():
-    assert not modules_after("fit", "--help") & {"numpy", "numba", "duckdb", "rich"}
+    assert not modules_after("fit", "--help") & {"numpy", "numba", "pyarrow", "rich"}
     loaded = modules_after("fit", EXAMPLES / "houses.csv", "--target", "price")
     assert not loaded & {"sklearn", "pandas", "polars", "scipy.stats", "matplotlib"}
 

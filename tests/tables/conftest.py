@@ -1,7 +1,7 @@
 import pytest
 
 from downslope.tables import ReadOptions, read_table
-from downslope.tables.formats import delimited, parquet, parts, streams
+from downslope.tables.formats import parts, streams
 
 
 @pytest.fixture
@@ -18,8 +18,7 @@ def read(tmp_path):
 
 @pytest.fixture
 def small_chunks(monkeypatch):
-    """Send small inputs the way of large ones: many chunks, and text through DuckDB."""
+    """Send small inputs the way of large ones: many chunks, and text through Arrow."""
     monkeypatch.setattr(streams, "BLOCK_BYTES", 4096)
-    monkeypatch.setattr(delimited, "SMALL_BYTES", 1024)
-    monkeypatch.setattr(parquet, "_MANY_ROWS", 100)
+    monkeypatch.setattr(streams, "SMALL_BYTES", 1024)
     monkeypatch.setattr(parts, "_CELLS_PER_PART", 1)

@@ -162,7 +162,7 @@ assert "numpy" not in sys.modules
 from downslope.tables import learn_encoder, read_table
 table = read_table({str(path)!r})
 learn_encoder(table).encode(table.chunks[0])
-print(sorted({{"duckdb", "numba", "pandas", "pyarrow", "scipy", "sklearn"}} & set(sys.modules)))
+print(sorted({{"numba", "pandas", "pyarrow", "scipy", "sklearn"}} & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
 

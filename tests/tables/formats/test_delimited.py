@@ -279,7 +279,7 @@ def test_a_code_that_looks_like_a_number_stays_one_level(read, small_chunks):
 
 def test_many_small_files_do_not_need_the_slow_parser(read, tmp_path, monkeypatch):
     whole = contents(read(LONG_FORMS["missing words"]))
-    monkeypatch.setattr(delimited, "SMALL_BYTES", 2**16)
+    monkeypatch.setattr(streams, "SMALL_BYTES", 2**15)
     monkeypatch.delattr(delimited._Reader, "parse")
     table = read_table([tmp_path / "data.csv"] * 2)
     assert contents(table) == {name: column * 2 for name, column in whole.items()}

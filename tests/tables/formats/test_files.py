@@ -12,7 +12,6 @@ import pytest
 
 from downslope.errors import DataError
 from downslope.tables import Kind, ReadOptions, read_table
-from downslope.tables.formats import copies
 from tests.tables.helpers import cells, contents
 
 DATA = {
@@ -155,9 +154,7 @@ def test_a_json_list_may_be_one_long_line(read, small_chunks, monkeypatch):
 
 def test_json_that_is_no_plain_table_is_pointed_out(read):
     assert "objects in 'a' are read as text" in read('{"a": {"b": 1}}').notes[0]
-    with pytest.raises(DataError, match="keys 'a' and 'A'"):
-        read('{"a": 1, "A": 2}')
-    assert contents(read('{"a": 1, "A_1": 2}')) == {"a": [1], "A_1": [2]}
+    assert contents(read('{"a": 1, "A": 2}')) == {"a": [1], "A": [2]}
 
 
 def test_sheets_are_chosen_by_name_or_position(read):
@@ -236,21 +233,16 @@ def test_json_in_any_layout_is_read_in_chunks(read, small_chunks, layout):
     assert contents(table) == {key: [row[key] for row in rows] for key in "xt"}
 
 
-@pytest.mark.parametrize("can_be_nameless", [True, False])
-def test_a_copy_leaves_nothing_and_a_full_disk_is_named(tmp_path, monkeypatch, can_be_nameless):
+def test_a_copy_leaves_nothing_and_a_full_disk_is_named(tmp_path, monkeypatch):
     resource = pytest.importorskip("resource")
     (folder := tmp_path / "scratch").mkdir()
     monkeypatch.setattr("tempfile.tempdir", str(folder))
-    if not can_be_nameless:
-        monkeypatch.setattr(copies, "_OPEN_FILES", tmp_path / "none")
-    (path := tmp_path / "a.json").write_text(json.dumps([{"x": 1}] * 5000))
+    (path := tmp_path / "a.gz").write_bytes(gzip.compress(parquet({"x": np.arange(5000)})))
     assert read_table(path).n_rows == 5000
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
     try:
-        with pytest.raises(
-            DataError, match=r"a\.json cannot be copied to .*scratch: .* set TMPDIR"
-        ):
+        with pytest.raises(DataError, match=r"a\.gz cannot be copied to .*scratch: .* set TMPDIR"):
             read_table(path)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)

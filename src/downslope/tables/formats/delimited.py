@@ -1,36 +1,30 @@
 """CSV, TSV and space-aligned text.
 
-Python's `csv` module reads small files, and says what any text means. DuckDB reads the blocks of
-a large file several times faster, or NumPy those of a wide file or of many small ones, and they
-hand back any block that is in the least irregular.
+Python's `csv` module reads small files, and says what any text means. Arrow reads the blocks of a
+large file many times faster, and hands back any block that is in the least irregular.
 """
 
-from __future__ import annotations
-
+from collections import deque
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
-from functools import partial
 from itertools import chain
-from typing import TYPE_CHECKING
 
 from downslope.errors import DataError
 from downslope.phrases import counted
+from downslope.rows.threads import count_threads
+from downslope.tables.formats import streams
 from downslope.tables.formats.dialect import Dialect, find_dialect
 from downslope.tables.formats.layout import Row, find_layout, note_empty_rows, without_footer
 from downslope.tables.formats.parts import Part, Request
 from downslope.tables.formats.streams import count_lines
 from downslope.tables.labels import Labels
 
-if TYPE_CHECKING:
-    from downslope.tables.formats.fast_csv import FastParser
-
-SMALL_BYTES = 2**20
-"""Below this, importing DuckDB costs more time than it saves."""
-
 _HEAD_BYTES = 2**17
 _HEAD_LINES = 5
 _WIDE_COLUMNS, _WIDE_ROWS = 500, 2048
 _MOST_BYTES = 2**26
+_MOST_WORKERS = 8
 
 
 def read_delimited(blocks: Iterator[bytes], request: Request) -> Iterator[Part]:
@@ -38,8 +32,9 @@ def read_delimited(blocks: Iterator[bytes], request: Request) -> Iterator[Part]:
     first = next(_joined(blocks, _HEAD_LINES), b"")
     reader = _Reader(_head(first).decode(), request)
     yield Part(0, dict.fromkeys(reader.names))
-    parse = reader.parser_for(len(first))
-    parts = parse(chain([first.split(b"\n", reader.line - 1)[-1]], blocks))
+    is_large = len(first) >= streams.SMALL_BYTES // (4 if request.is_one_of_many else 1)
+    blocks = chain([first.split(b"\n", reader.line - 1)[-1]], blocks)
+    parts = reader.parse_quickly(blocks) if is_large else map(reader.parse, blocks)
     del first
     last = next(parts)
     for part in filter(lambda part: part.n_rows, parts):
@@ -59,18 +54,18 @@ def _head(text: bytes) -> bytes:
 
 def _whole_records(blocks: Iterator[bytes]) -> Iterator[bytes]:
     """Move a block's last lines to the next block while they are inside a quoted cell."""
-    rest = b""
+    rest, reach = b"", streams.BLOCK_BYTES // 8
     for block in blocks:
         text = rest + block
         end = len(text)
         quotes = text.count(b'"') if b'"' in text else 0
-        while quotes % 2 and end > max(0, len(text) - SMALL_BYTES):
+        while quotes % 2 and end > max(0, len(text) - reach):
             start = text.rfind(b"\n", 0, end - 1) + 1
             quotes -= text.count(b'"', start, end)
             end = start
         if quotes % 2:
             end = len(text)  # a stray quote, as in 5'11"
-        if len(text) < SMALL_BYTES:
+        if len(text) < reach:
             end = 0
         if end:
             yield text[:end]
@@ -108,15 +103,22 @@ class _Reader:
         self.short_lines: list[int] = []
         self.n_skipped = self.n_empty = 0
 
-    def parser_for(self, n_first_bytes: int) -> Callable[[Iterator[bytes]], Iterator[Part]]:
-        """The quickest way to parse a file whose first block is so long."""
-        width, is_small = len(self.names), n_first_bytes < SMALL_BYTES
-        adds_up = self.request.is_one_of_many and n_first_bytes > SMALL_BYTES // 32
-        if self.dialect.starts or width == 1:
-            return partial(map, self.parse)
-        if width > _WIDE_COLUMNS or (is_small and adds_up):
-            return self.parse_with_numpy
-        return partial(map, self.parse) if is_small else self.parse_in_parallel
+    def parse_quickly(self, blocks: Iterator[bytes]) -> Iterator[Part]:
+        from downslope.tables.formats.fast_csv import FastParser
+
+        separator = self.dialect.separator
+        if self.dialect.starts or not separator.isascii():
+            yield from map(self.parse, blocks)
+            return
+        fast = FastParser(separator, self.names, self.header or [], self.sample, self.request)
+        if len(self.names) > _WIDE_COLUMNS:  # every part costs some time for each column
+            blocks = _joined(blocks, _WIDE_ROWS)
+        for block, part in _ahead(fast.parse, blocks):
+            if part is None:
+                yield self.parse(block)
+            else:
+                self.line += count_lines(block)
+                yield self._marked(part)
 
     def parse(self, block: bytes) -> Part:
         records = self.dialect.rows(block.decode(), self.line, self.request.source)
@@ -177,30 +179,17 @@ class _Reader:
                 "left out are taken as missing."
             )
 
-    def _fast_parser(self) -> FastParser:
-        from downslope.tables.formats.fast_csv import plan_fast_parser
 
-        return plan_fast_parser(self.dialect, self.names, self.header, self.sample, self.request)
-
-    def parse_with_numpy(self, blocks: Iterator[bytes]) -> Iterator[Part]:
-        fast = self._fast_parser()
-        # Every part costs some time for each column, so it is given many rows.
-        for block in _joined(blocks, _WIDE_ROWS):
-            yield self._checked(block, fast.parse(None, block))
-
-    def parse_in_parallel(self, blocks: Iterator[bytes]) -> Iterator[Part]:
-        from downslope.tables.formats import duck
-
-        fast = self._fast_parser()
-        jobs = ((fast.parse, block) for block in blocks)  # each takes the parser as it is by then
-        with duck.connect(self.request.source, 1) as connection:
-            for block, part in duck.in_turn(jobs, connection):
-                fast = fast.taught_by(part, connection) if part else fast
-                yield self._checked(block, part)
-
-    def _checked(self, block: bytes, part: Part | None) -> Part:
-        """What the fast parser made of a block or, if it declined, what the careful one does."""
-        if part is None:
-            return self.parse(block)
-        self.line += count_lines(block)
-        return self._marked(part)
+def _ahead(
+    parse: Callable[[bytes], Part | None], blocks: Iterator[bytes]
+) -> Iterator[tuple[bytes, Part | None]]:
+    """Each block with what it is parsed as, in order. A few are parsed at once."""
+    n_workers = min(_MOST_WORKERS, count_threads(None))
+    pending: deque[tuple[bytes, Future[Part | None]]] = deque()
+    with ThreadPoolExecutor(n_workers) as pool:
+        for block in blocks:
+            pending.append((block, pool.submit(parse, block)))
+            while sum(len(held) for held, _ in pending) > (n_workers + 0.5) * streams.BLOCK_BYTES:
+                block, future = pending.popleft()
+                yield block, future.result()
+        yield from ((block, future.result()) for block, future in pending)

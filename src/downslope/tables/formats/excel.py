@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import io
 import re
 import zipfile
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
+import fastexcel
 import numpy as np
+import pyarrow as pa
 
 from downslope.arrays import Floats
 from downslope.errors import DataError
 from downslope.phrases import listed
-from downslope.tables.formats import duck
+from downslope.tables.formats.arrow import part_of
 from downslope.tables.formats.layout import (
     HEAD_ROWS,
     Row,
@@ -22,7 +24,7 @@ from downslope.tables.formats.layout import (
     without_footer,
 )
 from downslope.tables.formats.parts import Part, Request, filled_rows
-from downslope.tables.formats.streams import check_unpacked
+from downslope.tables.formats.streams import ZIP, check_unpacked
 from downslope.tables.labels import MISSING, Labels
 from downslope.tables.limits import MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES
 from downslope.tables.names import match_name
@@ -30,28 +32,25 @@ from downslope.tables.names import match_name
 _PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 
 
-def read_excel(path: Path, request: Request) -> Iterator[Part]:
-    import fastexcel
-
-    _check_size(path, request.source)
+def read_excel(file: IO[bytes], request: Request) -> Iterator[Part]:
+    file.seek(0)
+    _check_size(content := file.read(), request.source)
     try:
         # Given bytes, the reader goes by the content and not by the file's extension.
-        workbook = fastexcel.read_excel(path.read_bytes())
-        with duck.connect(request.source) as connection:
-            name, head = _choose_sheet(workbook, connection, request)
-            part = _read_sheet(workbook, name, head, connection, request)
+        workbook = fastexcel.read_excel(content)
+        part = _read_sheet(workbook, *_choose_sheet(workbook, request), request)
     except fastexcel.FastExcelError as error:
         cause = str(error).splitlines()[0]
         raise DataError(f"{request.source} is not a workbook that can be read: {cause}") from None
     yield without_footer(part, request)
 
 
-def _check_size(path: Path, source: str) -> None:
-    if not zipfile.is_zipfile(path):
+def _check_size(content: bytes, source: str) -> None:
+    if not content.startswith(ZIP):
         return
-    with zipfile.ZipFile(path) as archive:
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
         n_bytes = sum(member.file_size for member in archive.infolist())
-        check_unpacked(n_bytes, path, source)
+        check_unpacked(n_bytes, len(content), source)
         if n_bytes > MAX_WORKBOOK_BYTES:
             raise DataError(
                 f"{source} unpacks to over {MAX_WORKBOOK_BYTES // 2**30} GB, which is the limit "
@@ -86,7 +85,7 @@ def _extent(cells: list[tuple[bytes, bytes]]) -> int:
     return int(max(columns, default=0) * max((int(row) for _, row in cells), default=0))
 
 
-def _choose_sheet(workbook: Any, connection: Any, request: Request) -> tuple[str, list[Row]]:
+def _choose_sheet(workbook: Any, request: Request) -> tuple[str, list[Row]]:
     """The sheet that was asked for, else the first that holds a table, and its first rows."""
     names: list[str] = workbook.sheet_names
     if request.options.sheet is not None:
@@ -102,8 +101,7 @@ def _choose_sheet(workbook: Any, connection: Any, request: Request) -> tuple[str
             name, header_row=None, skip_rows=0, n_rows=n_rows, dtypes="string"
         )
         if sheet.width and (sheet.visible == "visible" or len(names) == 1):
-            connection.register("head", sheet)
-            rows = connection.execute("SELECT * FROM head").fetchall()
+            rows = zip(*(cells.to_pylist() for cells in sheet.to_arrow().columns), strict=True)
             heads[name] = [[cell or "" for cell in row] for row in rows]
     if not heads:
         raise DataError(f"{request.source} is empty.")
@@ -116,9 +114,7 @@ def _choose_sheet(workbook: Any, connection: Any, request: Request) -> tuple[str
     return name, heads[name]
 
 
-def _read_sheet(
-    workbook: Any, name: str, head: list[Row], connection: Any, request: Request
-) -> Part:
+def _read_sheet(workbook: Any, name: str, head: list[Row], request: Request) -> Part:
     layout = find_layout(head, request)
     if layout.first_row >= len(head):
         return Part(0, {})
@@ -131,10 +127,8 @@ def _read_sheet(
             schema_sample_rows=None,
             dtypes=dtypes,
         )
-        connection.register("body", body)
-        types = list(duck.describe(connection, "body").values())
         asked = Request(request.source, request.options)  # a number has no spelling to keep
-        return duck.fetch_part(connection, "body", layout.names, types, asked)
+        return part_of(pa.Table.from_batches([body.to_arrow()]), layout.names, asked)
 
     part = load(None)
     texts = {column: cells for column, cells in part.columns.items() if isinstance(cells, Labels)}

@@ -1,123 +1,88 @@
-"""Parse a regular block of delimited text quickly, or decline it."""
-
-from __future__ import annotations
+"""Parse a regular block of delimited text with Arrow, or decline it."""
 
 import re
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
+from pyarrow import csv
 
-from downslope.tables.formats import duck
-from downslope.tables.formats.dialect import Dialect
+from downslope.tables.formats import streams
+from downslope.tables.formats.arrow import part_of
 from downslope.tables.formats.layout import Row
-from downslope.tables.formats.numpy_csv import load_columns
 from downslope.tables.formats.parts import Part, Request, filled_rows
-from downslope.tables.formats.streams import count_lines
 from downslope.tables.labels import Labels
-from downslope.tables.meaning.missing import COUNTRY_CODE
+from downslope.tables.meaning.missing import MISSING_ANYWHERE
 
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection as Connection
-
-_NUMBER, _TEXT = "DOUBLE", "VARCHAR"
-_LINE_BYTES = 2**21  # a larger buffer slows every block, and longer lines are only declined
-_NULLS = ("", "NA", "N/A", "n/a", "?", "null", "NULL")
-_LENIENCIES = ("_", "+-")  # the libraries would take 2024_01 and +-5 for numbers
+_NUMBER, _TEXT = pa.float64(), pa.dictionary(pa.int32(), pa.string())
+_NO_MARK = "\x01"
+# Arrow works through a block in steps that fit the cache, but each costs some time a column.
+_STEP_BYTES, _STEP_ROWS = 2**19, 256
+_MOST_RETRIES = 3
 
 
-@dataclass(frozen=True)
 class FastParser:
-    """Reads the columns that started with plain numbers as numbers, and the rest as text."""
+    """Reads as numbers the columns in which a sample has plain numbers, and the rest as text."""
 
-    separator: str
-    names: list[str]
-    header: Row | None
-    types: list[str | duck.Vocabulary]
-    decimal: str
-    nulls: list[str]
-    has_nulls: bool
-    request: Request
+    def __init__(
+        self, separator: str, names: list[str], header: Row, sample: list[Row], request: Request
+    ) -> None:
+        self._separator, self._names, self._request = separator, names, request
+        self._header = header
+        columns = [{row[j].strip() for row in sample} - MISSING_ANYWHERE for j in range(len(names))]
+        # Among semicolons neither 1.234 nor 1,234 is a decimal without proof.
+        usual = _NO_MARK if separator == ";" else "."
+        self._mark = mark = request.options.decimal or _proved_decimal(columns) or usual
+        plain = re.compile(rf"(?:[+-]?(?:\d++[{mark}]?\d*+|[{mark}]\d++)(?:[eE][+-]?\d++)?\n)++")
+        self._types = [
+            _NUMBER if plain.fullmatch("\n".join([*cells, ""])) and not wanted else _TEXT
+            for cells, wanted in zip(columns, map(request.wants_text, names), strict=True)
+        ]
 
-    def parse(self, connection: Connection | None, block: bytes) -> Part | None:
-        """The block's rows by DuckDB, or else by NumPy, or None if it needs the careful parser."""
-        if self.separator == " ":
+    def parse(self, block: bytes) -> Part | None:
+        """The block's rows, or None if it needs the careful parser."""
+        if self._separator == " ":
             block = b"\n".join(b" ".join(line.split()) for line in block.split(b"\n"))
-        elif b'"' in block and f'{self.separator} "'.encode() in block:
+        n_lines = streams.count_lines(block)
+        if (table := self._table(block, n_lines)) is None or not table.num_rows:
             return None
-        if not block or block.isspace():
+        is_by_line = table.num_rows == n_lines
+        if len(self._names) == 1 and not is_by_line:  # here a blank line is a row
             return None
-        part = self._fetch(connection, block) if connection else self._load(block)
-        if part is None or self._repeats_header(part) or not filled_rows(part).all():
+        if b'"' in block and not _quotes_are_sound(block, self._separator, is_by_line):
             return None
-        if any(_is_in_numbers(mark, block, part) for mark in _LENIENCIES):
+        part = part_of(table, self._names, self._request)
+        if self._repeats_header(part) or not filled_rows(part).all():
             return None
         numbers = (cells for cells in part.columns.values() if isinstance(cells, np.ndarray))
-        proved = any((np.floor(cells) < cells).any() for cells in numbers)
-        return replace(part, decimal=self.decimal if proved else None).packed()
+        proved = self._mark.encode() in block and any((np.floor(x) < x).any() for x in numbers)
+        return replace(part, decimal=self._mark if proved else None)
 
-    def taught_by(self, part: Part, connection: Connection) -> FastParser:
-        """A parser that knows the labels of each column in which few more are to be expected."""
-        types = list(self.types)
-        for j, cells in enumerate(part.columns.values()):
-            known = types[j]
-            if known == _NUMBER or not isinstance(cells, Labels):
-                continue
-            if len(cells.values) > duck.Vocabulary.MOST_VALUES:
-                types[j] = _TEXT
-                continue
-            earlier = known.values if isinstance(known, duck.Vocabulary) else []
-            values = list(dict.fromkeys([*earlier, *cells.values]))
-            if len(values) > len(earlier):
-                # As many labels as came just once can be expected to be new in the next block.
-                once = np.flatnonzero(cells.counts() == 1).tolist()
-                n_surprises = len({cells.values[i] for i in once}.difference(earlier))
-                settled = n_surprises < 2 and len(values) <= duck.Vocabulary.MOST_VALUES
-                types[j] = duck.Vocabulary(connection, values) if settled else _TEXT
-        return replace(self, types=types)
-
-    def _load(self, block: bytes) -> Part | None:
-        is_number = [sql_type == _NUMBER for sql_type in self.types]
-        columns = load_columns(block, self.separator, is_number, self.decimal, set(self.nulls))
-        if columns is None:
-            return None
-        part = Part(len(columns[0]), dict(zip(self.names, columns, strict=True)))
-        # NumPy lets a quote that is never closed swallow the lines after it.
-        return part if b'"' not in block or part.n_rows == count_lines(block) else None
-
-    def _fetch(self, connection: Connection, block: bytes) -> Part | None:
-        import duckdb
-
-        types = list(self.types)
-        # Each spelling of "missing" slows every cell, so they are tried only once they are needed.
-        nulls = self.nulls if self.has_nulls else [""]
-        with duck.as_file(block, self.request.source) as path:
-            for attempt in range(5):
-                try:
-                    relation = self._relation(path, types, nulls)
-                    return duck.fetch_part(connection, relation, self.names, types, self.request)
-                except duckdb.InvalidInputException:
+    def _table(self, block: bytes, n_lines: int) -> pa.Table | None:
+        types = {str(j): kind for j, kind in enumerate(self._types)}
+        step = max(_STEP_BYTES, _STEP_ROWS * len(block) // max(n_lines, _STEP_ROWS))
+        is_huge = len(block) > 2 * streams.BLOCK_BYTES  # other blocks get a thread each
+        reading = csv.ReadOptions(column_names=list(types), block_size=step, use_threads=is_huge)
+        parsing = csv.ParseOptions(delimiter=self._separator, newlines_in_values=b'"' in block)
+        for attempt in range(_MOST_RETRIES + 2):
+            # The null values hold for numbers alone, so "NA" may still be a label.
+            converting = csv.ConvertOptions(
+                column_types=types,
+                null_values=list(MISSING_ANYWHERE),
+                decimal_point=self._mark,
+                check_utf8=False,
+            )
+            try:
+                return csv.read_csv(pa.py_buffer(block), reading, parsing, converting)
+            except pa.ArrowInvalid as error:
+                if not (culprit := re.match(r"In CSV column #(\d+)", str(error))):
                     break
-                except duckdb.ConversionException as error:  # a new label, or a cell such as "$5"
-                    culprit = re.search(r'converting column "c(\d+)"', str(error))
-                    suspects = [int(culprit[1])] if culprit and attempt < 3 else range(len(types))
-                    for j in suspects if nulls is self.nulls else ():
-                        types[j] = _TEXT
-                    nulls = self.nulls
+                # A cell such as "$5" makes text of its column, or in the end of all.
+                types |= dict.fromkeys([culprit[1]] if attempt < _MOST_RETRIES else types, _TEXT)
         return None
 
-    def _relation(self, path: str, types: list[str | duck.Vocabulary], nulls: list[str]) -> str:
-        columns = ", ".join(f"'c{j}': '{sql_type}'" for j, sql_type in enumerate(types))
-        return (
-            f"read_csv({path}, auto_detect = false, header = false, hive_partitioning = false, "
-            f"columns = {{{columns}}}, delim = {duck.literal(self.separator)}, quote = '\"', "
-            f"escape = '\"', new_line = '\\n', decimal_separator = '{self.decimal}', "
-            f"nullstr = {nulls}, max_line_size = {_LINE_BYTES}, "
-            f"buffer_size = {2 * _LINE_BYTES})"
-        )
-
     def _repeats_header(self, part: Part) -> bool:
-        pairs = zip(self.header or [], part.columns.values(), strict=False)
+        pairs = zip(self._header, part.columns.values(), strict=False)
         named = [(name, cells) for name, cells in pairs if name]
         return bool(named) and all(
             isinstance(cells, Labels) and name.strip() in map(str.strip, cells.values)
@@ -125,38 +90,16 @@ class FastParser:
         )
 
 
-def _is_in_numbers(mark: str, block: bytes, part: Part) -> bool:
-    """Whether the block holds a mark more often than its text columns do."""
-    if mark[0].encode() not in block or not (n_marks := block.count(mark.encode())):
-        return False
-    texts = (cells for cells in part.columns.values() if isinstance(cells, Labels))
-    in_texts = (np.dot(cells.counts(), [v.count(mark) for v in cells.values]) for cells in texts)
-    return bool(n_marks > sum(in_texts))
-
-
-def plan_fast_parser(
-    dialect: Dialect, names: list[str], header: Row | None, sample: list[Row], request: Request
-) -> FastParser:
-    """Choose each column's type from a sample of rows."""
-    columns = [{row[j].strip() for row in sample} for j in range(len(names))]
-    has_nulls = not all(cells.isdisjoint(_NULLS[1:]) for cells in columns)
-    columns = [cells.difference(_NULLS) for cells in columns]
-    decimal = request.options.decimal or _proved_decimal(columns)
-    # Among semicolons 1.234 proves no decimal point. With a comma as the mark, DuckDB rejects it.
-    unproved = decimal is None and dialect.separator == ";"
-    mark = decimal or ("," if unproved else ".")
-    digits = r"\d+" if unproved else rf"(\d+[{mark}]?\d*|[{mark}]\d+)"
-    plain = re.compile(rf"(?i)[+-]?{digits}(e[+-]?\d+)?|nan")
-    numeric = [bool(cells) and all(map(plain.fullmatch, cells)) for cells in columns]
-    types: list[str | duck.Vocabulary] = [
-        _NUMBER if is_numeric and not request.wants_text(name) else _TEXT
-        for name, is_numeric in zip(names, numeric, strict=True)
-    ]
-    na_may_be_label = any(cells and all(map(COUNTRY_CODE.fullmatch, cells)) for cells in columns)
-    nulls = [null for null in _NULLS if null != "NA" or not na_may_be_label]
-    if mark == dialect.separator:  # DuckDB takes no comma for both
-        types, mark = [_TEXT] * len(names), "."
-    return FastParser(dialect.separator, names, header, types, mark, nulls, has_nulls, request)
+def _quotes_are_sound(block: bytes, separator: str, is_by_line: bool) -> bool:
+    """Arrow lets a quote that is not closed swallow lines, and takes one after a blank for text."""
+    last_line = block[block.rfind(b"\n", 0, -1) + 1 :]
+    if is_by_line and b'"' not in last_line and f'{separator} "'.encode() not in block:
+        return True
+    letters = np.frombuffer(block, np.uint8)
+    quotes = np.flatnonzero(letters == ord('"'))
+    # The block ends in a line feed, which also serves as what comes before its start.
+    beside = letters[np.concatenate([quotes[::2] - 1, quotes[1::2] + 1])]
+    return len(quotes) % 2 == 0 and not beside.tobytes().translate(None, f'\n"{separator}'.encode())
 
 
 def _proved_decimal(columns: list[set[str]]) -> str | None:

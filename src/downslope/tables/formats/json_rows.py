@@ -1,138 +1,154 @@
-"""JSON Lines, and JSON files that hold one list of objects."""
+"""JSON Lines, and JSON files that hold one list of objects.
 
-from __future__ import annotations
+Python's `json` module says what any text means. Arrow reads the blocks of a large file several
+times faster, as long as each key keeps to the one plain type that it had before.
+"""
 
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import suppress
-from functools import partial
+from collections.abc import Iterator
 from itertools import chain
-from typing import TYPE_CHECKING
+from typing import Any
+
+import numpy as np
 
 from downslope.errors import DataError
 from downslope.phrases import listed, quoted
-from downslope.tables.formats import duck, streams
-from downslope.tables.formats.copies import copied
+from downslope.tables.formats import streams
 from downslope.tables.formats.parts import Part, Request
+from downslope.tables.labels import Labels
 from downslope.tables.limits import MAX_LINE_BYTES
 from downslope.tables.names import row_of
 
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection as Connection
-
-# Look at every row, and keep every key a column however rare it is.
-_SURVEY = (
-    "sample_size = -1, maximum_depth = 2, map_inference_threshold = -1, "
-    "field_appearance_threshold = 0"
-)
-_SETTINGS = f"hive_partitioning = false, maximum_object_size = {MAX_LINE_BYTES}"
-_NESTED = r"STRUCT|MAP|\[\]"
-_NOT_BLANK = re.compile(r"\S")
-_WHOLE_LINE = re.compile(rb"[^\r\n]*\}[ \t]*[\r\n]")
+_NEXT_ROW = re.compile(r"[\s,]*+")
+_JOINT = re.compile(rb"\}\s*+,?\s*+\{")
+_NUMBERS = {int, float}
+_written = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 def read_json(blocks: Iterator[bytes], request: Request) -> Iterator[Part]:
     first = next(blocks)
     start = streams.JSON_START.match(first)
     assert start is not None
-    blocks = chain([first], blocks)
-    is_by_line = not start["list"] and _WHOLE_LINE.match(first, start.end() - 1)
-    if is_by_line or start["comments"]:
-        blocks = streams.line_blocks(blocks, request)
+    blocks = chain([first[start.start("row") :]], blocks)
     if start["comments"]:
-        blocks = (re.sub(b"(?m)^" + streams.JSON_COMMENT, b"", block) for block in blocks)
-    nested: dict[str, None] = {}
-    n_rows = 0
-    with duck.connect(request.source, 1) as connection:
-        if not is_by_line:
-            blocks = _whole_objects(blocks, bool(start["list"]), connection, request)
-        jobs = ((partial(_parse, request), block) for block in blocks if not block.isspace())
-        for block, parsed in duck.in_turn(jobs, connection):
-            if parsed is None:
-                raise _bad_row(block.decode(), n_rows, request.source)
-            part, keys = parsed
-            nested |= dict.fromkeys(keys)
-            n_rows += part.n_rows
-            yield part
-    if nested:
+        lines = streams.line_blocks(blocks, request)
+        blocks = (re.sub(b"(?m)^" + streams.JSON_COMMENT, b"", block) for block in lines)
+    reader, rest = _Reader(request, is_list=bool(start["list"])), b""
+    for block in blocks:
+        part, rest = reader.parse(rest + block)
+        yield part
+        if len(rest) > MAX_LINE_BYTES:
+            raise reader.bad_row(reader.parse(rest, is_last=True)[1])
+    part, rest = reader.parse(rest, is_last=True)
+    yield part
+    if rest.strip() != b"]" * reader.is_list:
+        raise reader.bad_row(rest)
+    if reader.nested:
         request.notes.append(
-            f"The lists or objects in {listed(list(nested))} are read as text. To use the values "
-            "in them, give each its own key in the row."
+            f"The lists or objects in {listed(list(reader.nested))} are read as text. To use the "
+            "values in them, give each its own key in the row."
         )
 
 
-def _whole_objects(
-    blocks: Iterable[bytes], is_list: bool, connection: Connection, request: Request
-) -> Iterator[bytes]:
-    """Blocks of one object a line, from text that is laid out in some other way."""
-    with copied(blocks, request.source) as path, connection.cursor() as cursor:
-        form = "array" if is_list else "unstructured"
-        file, size = duck.path_literal(path), path.stat().st_size
-        cursor.execute(
-            f"SELECT json FROM read_json_objects({file}, format = '{form}', {_SETTINGS})"
+class _Reader:
+    """Parses the blocks of one file, in order."""
+
+    def __init__(self, request: Request, is_list: bool) -> None:
+        self.request, self.is_list = request, is_list
+        self.nested: dict[str, None] = {}
+        self._types: dict[str, set[type]] = {}
+        self._n_rows = 0
+
+    def parse(self, text: bytes, is_last: bool = False) -> tuple[Part, bytes]:
+        """The whole objects that the text starts with, and what follows them."""
+        text = text.lstrip(b" \t\r\n,")
+        is_large = len(text) >= streams.SMALL_BYTES and not is_last
+        if is_large and not self._types:
+            self._carefully(text[: streams.SMALL_BYTES // 2].decode(errors="ignore"))
+        if not (found := is_large and self._quickly(text)):
+            part, rest = self._carefully(text.decode())
+            found = part, rest.encode()
+        self._n_rows += found[0].n_rows
+        return found
+
+    def bad_row(self, rest: bytes) -> DataError:
+        start = rest[:100].decode(errors="ignore").partition("\n")[0].strip()
+        fault = f"starts {quoted(start)}" if start else "is cut off"
+        return DataError(
+            f"Each row must be a JSON object of up to {MAX_LINE_BYTES // 2**20} MB, with a "
+            f"different name for each value, but {row_of(self.request.source, self._n_rows)} "
+            f"{fault}."
         )
-        block, n_bytes = bytearray(), 0
-        while objects := cursor.fetchmany(64):
-            block += "".join(text.replace("\n", " ") + "\n" for (text,) in objects).encode()
-            if len(block) >= streams.BLOCK_BYTES:
-                n_bytes += len(block)
-                request.progress.share = n_bytes / size
-                yield bytes(block)
-                block.clear()
-        yield bytes(block + b"\n")
 
+    def _carefully(self, text: str) -> tuple[Part, str]:
+        rows, rest = _objects(text)
+        keys = list(dict.fromkeys(chain.from_iterable(rows)))
+        names = self.request.column_names(keys)
+        self.request.check_fullness(len(rows), len(keys), len(text))
+        columns, self._types = {}, {}
+        for key, name in zip(keys, names, strict=True):
+            cells = [row.get(key) for row in rows]
+            types = self._types[key] = set(map(type, cells)) - {type(None)}
+            if types & {list, dict}:
+                self.nested[key] = None
+            columns[name] = _column(cells, types <= _NUMBERS and not self.request.wants_text(name))
+        return Part(len(rows), columns).packed(), rest
 
-def _parse(request: Request, connection: Connection, block: bytes) -> tuple[Part, list[str]] | None:
-    """A block's rows and the keys whose values are nested, or None if it has a faulty row."""
-    import duckdb
+    def _quickly(self, text: bytes) -> tuple[Part, bytes] | None:
+        import pyarrow as pa
+        from pyarrow import json as arrow_json
 
-    with (
-        duck.as_file(block, request.source) as path,
-        suppress(duckdb.InvalidInputException, duckdb.BinderException),
-    ):
-        call = f"read_json({path}, format = 'unstructured', records = true, {_SETTINGS}"
-        found = duck.describe(connection, f"{call}, {_SURVEY})")
-        _check_keys(found, block, request.source)
-        names = request.column_names(list(found))
-        request.check_fullness(streams.count_lines(block), len(names), len(block))
-        # DuckDB would guess the order of day and month, so all but numbers stay text.
-        types = [t if duck.is_number_type(t) else "VARCHAR" for t in found.values()]
-        columns = ", ".join(map("{}: '{}'".format, map(duck.literal, found), types))
-        relation = f"{call}, columns = {{{columns}}})"
-        part = duck.fetch_part(connection, relation, names, types, request).packed()
-        return part, [key for key, kind in found.items() if re.search(_NESTED, kind)]
-    return None
+        from downslope.tables.formats.arrow import part_of
 
-
-def _bad_row(text: str, first_row: int, source: str) -> DataError:
-    """DuckDB's own message counts from the block's start, and names settings that users lack."""
-    decoder, row, end = json.JSONDecoder(object_pairs_hook=tuple), first_row, 0
-    while found := _NOT_BLANK.search(text, end):
+        names = self.request.column_names(list(self._types))
+        kinds = list(map(self._arrow_type, names, self._types.values()))
+        # If what looks like a joint is inside a text or a nested value, Arrow finds a fault.
+        joints = list(_JOINT.finditer(text, max(0, len(text) - streams.SMALL_BYTES)))
+        if not (names and all(kinds) and joints):
+            return None
+        end = joints[-1].start() + 1
+        rows = _JOINT.sub(b"}\n{", text[:end]) if self.is_list else text[:end]
+        self.request.check_fullness(rows.count(b"}"), len(names), len(text))
+        # Left to infer types, it would take text for dates, and it can crash on nested values.
+        schema = pa.schema(dict(zip(self._types, map(pa.type_for_alias, kinds), strict=True)))
+        parsing = arrow_json.ParseOptions(schema, b"{\n" in text[:end], "error")
         try:
-            pairs, end = decoder.raw_decode(text, found.start())
+            table = arrow_json.read_json(pa.py_buffer(rows), parse_options=parsing)
+        except pa.ArrowException:
+            return None
+        return part_of(table, names, self.request), text[end:]
+
+    def _arrow_type(self, name: str, types: set[type]) -> str | None:
+        if types <= _NUMBERS:
+            return "int64" if types == {int} and self.request.wants_text(name) else "float64"
+        return "string" if types == {str} else "bool" if types == {bool} else None
+
+
+def _objects(text: str) -> tuple[list[dict[str, Any]], str]:
+    decode, rows, end = json.JSONDecoder(object_pairs_hook=_object).raw_decode, [], 0
+    while text.startswith("{", end):
+        try:
+            row, stop = decode(text, end)
         except (ValueError, RecursionError):
-            pairs = None
-        if not isinstance(pairs, tuple) or len(dict(pairs).keys() - {""}) < len(pairs):
-            start = text[found.start() : found.start() + 100].partition("\n")[0]
-            return DataError(
-                f"Each row must be a JSON object with a different name for each value, but "
-                f"{row_of(source, row)} starts {quoted(start)}."
-            )
-        row += 1
-    return DataError(
-        f"{source} cannot be read as JSON. From {row_of(source, first_row)} on, the rows have no "
-        "keys, or one has text that is not valid Unicode or values nested too deeply."
-    )
+            break
+        if "" in row:
+            break
+        rows.append(row)
+        end = _NEXT_ROW.match(text, stop).end()  # type: ignore[union-attr]
+    return rows, text[end:]
 
 
-def _check_keys(keys: Collection[str], block: bytes, source: str) -> None:
-    """DuckDB renames "A" to "A_1" beside "a", and would then find no values under it."""
-    lowered = {key.lower(): key for key in keys}
-    for key in keys:
-        stem, _, number = key.rpartition("_")
-        if number.isdecimal() and stem.lower() in lowered and f'_{number}"'.encode() not in block:
-            raise DataError(
-                f"{source} has the keys {lowered[stem.lower()]!r} and {stem!r}, which differ only "
-                "in letter case. Spell them alike, or rename one."
-            )
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) < len(pairs):
+        raise ValueError("a key is repeated")
+    return found
+
+
+def _column(cells: list[Any], are_numbers: bool) -> Any:
+    try:
+        if are_numbers:
+            return np.array(cells, np.float64)
+    except OverflowError:
+        pass
+    return Labels.of([c if c is None or type(c) is str else _written(c) for c in cells])

@@ -1,60 +1,46 @@
 """Parquet files."""
 
-from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+from dataclasses import replace
+from typing import IO
 
-from downslope.tables.formats import duck
-from downslope.tables.formats.parts import Part, Request, rows_per_part
+import pyarrow as pa
+from pyarrow.parquet import ParquetFile
 
-_MANY_ROWS = 50_000
+from downslope.errors import DataError
+from downslope.tables.formats.arrow import part_of
+from downslope.tables.formats.parts import Part, Parts, Request, rows_per_part
+from downslope.tables.labels import Labels
 
 
-def read_parquet(path: Path, request: Request) -> Iterator[Part]:
-    file = duck.path_literal(path)
-    relation = f"read_parquet({file}, hive_partitioning = false)"
-    with duck.connect(request.source) as connection:
-        # Every part is a query, which would otherwise read the whole footer again.
-        connection.execute("SET parquet_metadata_cache = true")
-        types = duck.describe(connection, relation)
-        names = request.column_names(list(types))
+def read_parquet(file: IO[bytes], request: Request) -> Parts:
+    try:
+        # Without these settings, whole row groups are loaded and kept.
+        parquet = ParquetFile(file, pre_buffer=False, buffer_size=2**16)
+        names = request.column_names(parquet.schema_arrow.names)
         yield Part(0, dict.fromkeys(names))
-        # Renamed, so that no column of the file can hide `file_row_number`.
-        relation += f" AS file({', '.join(f'c{j}' for j in range(len(names)))})"
-        groups = connection.execute(
-            f"SELECT DISTINCT row_group_id, row_group_num_rows FROM parquet_metadata({file}) "
-            "ORDER BY row_group_id"
-        ).fetchall()
-        sizes = [n_rows for _, n_rows in groups]
-        fetched: list[str | duck.Vocabulary] = list(types.values())
-        for j, sql_type in enumerate(fetched):
-            if sql_type == "VARCHAR" and sum(sizes) > _MANY_ROWS:
-                fetched[j] = _vocabulary(connection, f"c{j}", relation) or sql_type
-        for start, stop in _spans(sizes, rows_per_part(len(names))):
-            rows = f"{relation} WHERE file_row_number >= {start} AND file_row_number < {stop}"
-            request.progress.share = stop / max(1, sum(sizes))
-            yield duck.fetch_part(connection, rows, names, fetched, request).packed()
+        size, held, n_held, n_read = rows_per_part(len(names)), [], 0, 0
+        # A batch of categories ends with its row group, which may be tiny.
+        for batch in parquet.iter_batches(size):
+            held, n_held = [*held, batch], n_held + batch.num_rows
+            if 2 * n_held > size:
+                n_read += n_held
+                request.progress.share = n_read / max(n_read, parquet.metadata.num_rows)
+                yield _part(held, names, request)
+                held, n_held = [], 0
+        if held:
+            yield _part(held, names, request)
+    except (pa.ArrowException, UnicodeError) as error:
+        raise DataError(f"{request.source} cannot be read as Parquet: {error}") from None
 
 
-def _vocabulary(connection: Any, column: str, relation: str) -> duck.Vocabulary | None:
-    """A column's values, if they are few. A sample rules out most columns where they are not."""
-    most = duck.Vocabulary.MOST_VALUES
-    for rows in (f"(SELECT {column} FROM {relation} LIMIT {_MANY_ROWS})", relation):
-        query = f"SELECT DISTINCT {column} FROM {rows} WHERE {column} NOTNULL LIMIT {most + 1}"
-        values = sorted(value for (value,) in connection.execute(query).fetchall())
-        if not 0 < len(values) <= most:
-            return None
-    return duck.Vocabulary(connection, values)
-
-
-def _spans(group_sizes: list[int], usual: int) -> Iterator[tuple[int, int]]:
-    """Ranges of rows that follow the row groups, since a cut makes DuckDB decode a group twice."""
-    start = stop = 0
-    for size in group_sizes:
-        stop += size
-        while stop - start >= usual:
-            end = min(stop, start + 4 * usual)
-            yield start, end
-            start = end
-    if stop > start or not stop:
-        yield start, stop
+def _part(batches: list[pa.RecordBatch], names: list[str], request: Request) -> Part:
+    table = pa.Table.from_batches(batches)
+    table.validate(full=True)  # the reader does not check that a category's code has a label
+    part = part_of(table, names, request)
+    # Categories come with all the labels of their row group, and may repeat one.
+    used = {
+        name: cells[:].respelled(cells[:].values)
+        for (name, cells), kind in zip(part.columns.items(), table.schema.types, strict=True)
+        if isinstance(cells, Labels) and pa.types.is_dictionary(kind)
+    }
+    return replace(part, columns=part.columns | used)

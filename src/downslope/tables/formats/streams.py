@@ -5,11 +5,12 @@ import codecs
 import gzip
 import lzma
 import math
+import os
 import re
 import zipfile
 import zlib
 from collections.abc import Generator, Iterator
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import IO, Any
 
 import numpy as np
@@ -20,29 +21,43 @@ from downslope.tables.formats.parts import Request
 from downslope.tables.limits import FREE_UNPACKED_BYTES, MAX_LINE_BYTES, MAX_UNPACKED_RATIO
 
 BLOCK_BYTES = 8 * 2**20
+SMALL_BYTES = 2**17
+"""Below this, importing Arrow costs more time than it saves."""
+
+ZIP, OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 UNPACKING_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
 JSON_COMMENT = rb"(?:#|//|```)[^\r\n]*+"
-JSON_START = re.compile(rb'(?P<comments>\s*%b)*+\s*(?P<list>\[\s*)?\{\s*["}]' % JSON_COMMENT)
+JSON_START = re.compile(
+    rb'(?P<comments>\s*%b)*+\s*(?P<list>\[\s*)?(?P<row>\{)\s*["}]' % JSON_COMMENT
+)
 _PACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh": bz2, b"\xfd7zXZ": lzma}
 _NARROW_ENCODINGS = ["utf_8", "cp1252"]
 _WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be"]
 
 
-def is_workbook(path: Path, start: bytes) -> bool:
-    if not start.startswith(b"PK\x03\x04"):
-        return start.startswith(b"\xd0\xcf\x11\xe0")
-    with zipfile.ZipFile(path) as archive:
+def start_of(file: IO[bytes]) -> bytes:
+    """The first few bytes. The file is left at its start."""
+    file.seek(0)
+    start = file.read(8)
+    file.seek(0)
+    return start
+
+
+def is_workbook(file: IO[bytes]) -> bool:
+    if not (start := start_of(file)).startswith(ZIP):
+        return start.startswith(OLD_EXCEL)
+    with zipfile.ZipFile(file) as archive:
         return bool({"[Content_Types].xml", "mimetype"} & set(archive.namelist()))
 
 
-def byte_blocks(path: Path, start: bytes, request: Request) -> Generator[bytes]:
-    """The bytes of a file that may be packed. `start` is how it starts."""
-    with path.open("rb") as file, _unpacked(file, path, start, request.source) as stream:
-        n_bytes, size = 0, path.stat().st_size
+def byte_blocks(file: IO[bytes], request: Request) -> Generator[bytes]:
+    """The bytes of a file that may be packed."""
+    n_bytes, size = 0, os.fstat(file.fileno()).st_size
+    with _unpacked(file, size, request.source) as stream:
         while block := stream.read(_to_line_end(file) if stream is file else BLOCK_BYTES):
             n_bytes += len(block)
-            check_unpacked(n_bytes, path, request.source)
+            check_unpacked(n_bytes, size, request.source)
             request.progress.share = file.tell() / max(size, 1)
             yield block
 
@@ -56,13 +71,13 @@ def _to_line_end(file: IO[bytes]) -> int:
     return BLOCK_BYTES + len(rest_of_line)
 
 
-def _unpacked(file: IO[bytes], path: Path, start: bytes, source: str) -> IO[bytes]:
-    if not start.startswith(b"PK\x03\x04"):
+def _unpacked(file: IO[bytes], size: int, source: str) -> IO[bytes]:
+    if not (start := start_of(file)).startswith(ZIP):
         packer = next((p for magic, p in _PACKERS.items() if start.startswith(magic)), None)
         return packer.open(file) if packer else file
     archive = zipfile.ZipFile(file)
     member = _only_table(archive, source)
-    check_unpacked(member.file_size, path, source)
+    check_unpacked(member.file_size, size, source)
     try:
         return archive.open(member)
     except RuntimeError as error:  # a password, or a method such as Deflate64
@@ -80,8 +95,8 @@ def _only_table(archive: zipfile.ZipFile, source: str) -> zipfile.ZipInfo:
     return members[tables[0]]
 
 
-def check_unpacked(n_bytes: int, path: Path, source: str) -> None:
-    if n_bytes > max(FREE_UNPACKED_BYTES, MAX_UNPACKED_RATIO * path.stat().st_size):
+def check_unpacked(n_bytes: int, n_packed: int, source: str) -> None:
+    if n_bytes > max(FREE_UNPACKED_BYTES, MAX_UNPACKED_RATIO * n_packed):
         raise DataError(
             f"{source} unpacks to over {MAX_UNPACKED_RATIO} times its size, which is the limit. "
             "If you trust it, unpack it yourself and read the result."
