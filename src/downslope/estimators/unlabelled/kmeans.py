@@ -18,7 +18,7 @@ from downslope.estimators.targets import read_weights
 from downslope.estimators.unlabelled.base import Unlabelled
 from downslope.progress import ProgressBar
 from downslope.rows.rows import Rows
-from downslope.rows.sweeps.nearest import Centres, Labels, distances, nearest
+from downslope.rows.sweeps.nearest import Centres, Labels, distances, labels_of, nearest
 from downslope.solvers.unlabelled.clusters import find_clusters
 from downslope.solvers.unlabelled.options import Search
 from downslope.solvers.unlabelled.silhouette import Silhouettes, best_count
@@ -99,13 +99,17 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Un
     @by_partition
     def predict(self, X: Any) -> Labels:
         """Each row's nearest centre."""
-        return self._nearest(X)[0]
+        design = self._matched(X)
+        labels = labels_of(design.block, self._centres(design), self.n_jobs)
+        return self._nearest(X)[0] if labels is None else labels
 
     @by_partition
     def transform(self, X: Any) -> Floats:
         """Each row's distance from each centre."""
         design = self._matched(X)
-        return self._checked(distances(design.block, self._centres(design), self.n_jobs), design)
+        found = distances(design.block, self._centres(design), self.n_jobs)
+        self._checked(found[:, 0], design)
+        return found
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The negative of the inertia."""

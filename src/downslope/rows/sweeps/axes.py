@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -30,14 +30,18 @@ def about(origin: Floats, n_numbers: int, directions: Floats) -> tuple[Floats, F
 
 
 def tiles_with_products(
-    span: Span, shift: Floats, vectors: Floats
+    span: Span, shift: Floats, vectors: Floats, order: Literal["C", "F"] = "C"
 ) -> Iterator[tuple[int, Floats, Floats]]:
-    """Yield (first row, its tile of shifted numbers and a 1, the whole rows' x·vectors)."""
+    """Yield (first row, its tile of shifted numbers and a 1, the whole rows' x·vectors).
+
+    The products of dense rows are laid out in this `order`.
+    """
     for_numbers = vectors if span.is_dense else vectors[np.r_[: span.n_numbers, -1]]
     scratch = None if span.is_dense else entry_scratch(len(shift))
     for first, tile in number_tiles(span, shift, np.ones(span.stop - span.start)):
-        products = tile @ for_numbers
-        if scratch is not None:
+        products = np.empty((len(tile), vectors.shape[1]), order="C" if scratch else order)
+        np.matmul(tile, for_numbers, out=products)
+        if scratch:
             _gather(span, first, *scratch, vectors, products)
         yield first, tile, products
 

@@ -17,7 +17,7 @@ from downslope.progress import report
 # A vector's error is about its residual over the distance to the next eigenvalue.
 _TOLERANCE, _ROUNDING = 1e-11, 1e-14
 _MOST_ROUNDS = 500
-_SPARE, _BLOCKS_KEPT, _BLOCKS_HELD = 2, 3, 8
+_SPARE, _BLOCKS_KEPT, _BLOCKS_HELD = 2, 4, 8
 
 
 class Eigenpairs(NamedTuple):
@@ -58,10 +58,17 @@ def leading_eigenpairs(times: Callable[[Floats], Floats], start: Floats) -> Eige
 
 def _orthonormal(vectors: Floats, basis: Floats) -> Floats:
     """Unit vectors for what these add to the basis, at right angles to it and to each other."""
-    vectors = vectors / np.sqrt(np.vecdot(vectors, vectors))[:, None]
-    for _ in range(2):  # Once is not enough against rounding.
-        vectors -= (vectors @ basis.T) @ basis
-        squares, turn = np.linalg.eigh(vectors @ vectors.T)
-        is_new = squares > 1e-14
-        vectors = (turn[:, is_new] / np.sqrt(squares[is_new])).T @ vectors
-    return np.asarray(vectors)
+    vectors, _ = _among_themselves(vectors / np.sqrt(np.vecdot(vectors, vectors))[:, None])
+    for _ in range(2):
+        vectors, least = _among_themselves(vectors - (vectors @ basis.T) @ basis)
+        # Where much was taken away, its rounding is a large part of what is left.
+        if least > 0.5:
+            break
+    return vectors
+
+
+def _among_themselves(vectors: Floats) -> tuple[Floats, float]:
+    """Orthonormal vectors with the same span, and the least squared length that these had in it."""
+    squares, turn = np.linalg.eigh(vectors @ vectors.T)
+    is_new = squares > 1e-14
+    return (turn[:, is_new] / np.sqrt(squares[is_new])).T @ vectors, squares.min(initial=1.0)

@@ -95,7 +95,7 @@ def visit(rows: Rows, points: Floats, metric: Floats, *, labelled: bool = False)
 
     def label(span: Span) -> tuple[Labels, Floats]:
         total = np.zeros(centres.shape_of_sums)
-        return add_nearest(span, centres, total)[0], total
+        return add_nearest(span, centres, total), total
 
     if labelled:
         parts, sums = [], np.zeros(centres.shape_of_sums)

@@ -12,6 +12,7 @@ import numpy as np
 
 from downslope.arrays import Floats
 from downslope.compiled import inner, kernel
+from downslope.rows.sweeps.nearest import find_least
 from downslope.solvers.unlabelled.lloyd import Entry
 from downslope.solvers.unlabelled.points import Points
 
@@ -23,7 +24,7 @@ class Walk:
         self._points, self.places = points, places
         self._next, self._sums = np.empty(places.shape), np.zeros(places.shape)
         self._shares = np.zeros(len(places))
-        self._labels = np.full((2, len(points)), -1)
+        self._labels = np.full((2, len(points)), -1, np.int32)
         self._squares = np.empty(len(points))
         self.entries: list[Entry] = []
         self._look()
@@ -47,10 +48,10 @@ class Walk:
         rows = (
             (None, (cells.data, cells.indices, cells.indptr)) if points.is_sparse else (cells, None)
         )
-        products = points.products(self.places)
-        loss = _label(
-            products, self.places, points.lengths, points.weights, self._labels, self._squares
-        )
+        products, lengths = points.products(-2 * self.places), np.vecdot(self.places, self.places)
+        find_least(products, lengths, self._labels[1], self._squares)
+        self._squares += points.lengths
+        loss = max(0.0, float(points.weights @ self._squares))
         self._gain, gradient_norm = _move(
             *rows, points.weights, self._labels, self._sums, self._shares, self.places, self._next
         )
@@ -67,29 +68,6 @@ def furthest(squares: Floats, count: int, length: float) -> Any:
     """Up to `count` points for centres that have no rows: those furthest from their own."""
     order = np.argsort(-squares, kind="stable")[:count]
     return order[squares[order] > 1e-14 * length]
-
-
-@kernel
-def _label(
-    products: Any, places: Any, lengths: Any, weights: Any, labels: Any, squares: Any
-) -> float:
-    """Write each point's nearest centre in `labels[1]`, and return the loss."""
-    new = labels[1]
-    for i in range(len(squares)):
-        squares[i], new[i] = np.inf, 0
-    for k in range(len(places)):
-        own, length = products[k], 0.0
-        for j in range(places.shape[1]):
-            length += places[k, j] * places[k, j]
-        for i in range(len(squares)):
-            square, least = length - 2 * own[i], squares[i]
-            new[i] = k if square < least else new[i]
-            squares[i] = square if square < least else least
-    loss = 0.0
-    for i in range(len(squares)):
-        squares[i] = max(squares[i] + lengths[i], 0.0)
-        loss += weights[i] * squares[i]
-    return loss
 
 
 @kernel
