@@ -19,6 +19,10 @@ def is_whole(value: Any, least: int = 1) -> bool:
     return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least
 
 
+def is_switch(value: Any) -> bool:
+    return not hasattr(value, "__len__") and value in (0, 1)
+
+
 def is_share(value: Any, most: float = 1.0) -> bool:
     """Whether it is above 0, under 1, and no more than `most`."""
     return is_finite(value) and 0 < float(value) < 1 and float(value) <= most

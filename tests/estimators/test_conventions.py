@@ -1,3 +1,4 @@
+import copy
 import multiprocessing
 import pickle
 import time
@@ -5,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from sklearn.model_selection import GridSearchCV
+from sklearn import config_context, linear_model
+from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
@@ -89,3 +91,50 @@ def test_one_job_does_all_work_on_the_calling_thread():
     process, thread = time.process_time(), time.thread_time()
     model.fit(X, y).predict(X)
     assert time.process_time() - process < 1.1 * (time.thread_time() - thread)
+
+
+def test_coefficients_may_be_set_by_hand():
+    X, y = problem(100, 3)
+    fitted, model = ds.LogisticRegression().fit(X, y), ds.LogisticRegression(warm_start=True)
+    model.coef_, model.intercept_, model.classes_ = fitted.coef_, fitted.intercept_, fitted.classes_
+    np.testing.assert_array_equal(model.predict_proba(X), fitted.predict_proba(X))
+    assert copy.deepcopy(model).partial_fit(X, y).score(X, y) > 0.6
+    assert model.fit(X, y).n_iter_ < fitted.n_iter_
+
+
+@pytest.mark.parametrize("name", ["fit_intercept", "positive", "warm_start"])
+def test_text_is_not_taken_for_true(name):
+    with pytest.raises(ds.OptionError, match=f"{name} must be True or False"):
+        ds.Ridge(**{name: "False"}).fit(*problem(10, 2))
+
+
+@pytest.mark.parametrize("cv", [None, GroupKFold(2)])
+def test_routed_groups_reach_the_splitters_that_ask_for_them(cv):
+    X, y = problem(90, 3)
+    routed = {"params": {"groups": np.arange(90) % 6}, "cv": GroupKFold(2)}
+    with config_context(enable_metadata_routing=True):
+        ours, theirs = (
+            cross_val_score(library.LassoCV(alphas=5, cv=cv, tol=1e-10), X, y, **routed)
+            for library in (ds, linear_model)
+        )
+    np.testing.assert_allclose(ours, theirs, atol=1e-6)
+
+
+def test_a_routed_offset_reaches_fit_and_score():
+    X, y = problem(90, 3)
+    offset, halves = X[:, 0] / 4, [(np.arange(45), np.arange(45, 90))]
+    with config_context(enable_metadata_routing=True):
+        model = ds.PoissonRegressor().set_fit_request(offset=True).set_score_request(offset=True)
+        (score,) = cross_val_score(model, X, y, cv=halves, params={"offset": offset})
+    model.fit(X[:45], y[:45], offset=offset[:45])
+    assert score == model.score(X[45:], y[45:], offset=offset[45:])
+
+
+def test_score_follows_a_subclass_that_predicts_its_own_way():
+    class Contrary(ds.LogisticRegression):
+        def predict(self, X):
+            return 3 - super().predict(X)
+
+    X, y = problem(100, 3)
+    plain = ds.LogisticRegression().fit(X, y).score(X, y)
+    assert Contrary().fit(X, y).score(X, y) == pytest.approx(1 - plain)

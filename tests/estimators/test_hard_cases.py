@@ -121,8 +121,8 @@ def test_dependent_and_constant_columns(rng, n_rows, store):
     with pytest.warns(ds.DataWarning) as caught:
         model = ds.LinearRegression().fit(store(X), y)
     constant, dependent = (str(warning.message) for warning in caught)
-    assert "'x2'" in constant
-    assert "'x0', 'x1', 'x4', 'x5', 'x6'." in dependent
+    assert "x2" in constant
+    assert "x0, x1, x4, x5, x6." in dependent
     np.testing.assert_allclose(model.coef_, [2, 2, 0, 1, 2, -1, -1], atol=1e-9)
     np.testing.assert_allclose(model.predict(X), y, atol=1e-9)
 
@@ -206,7 +206,7 @@ def test_a_dummy_that_is_on_only_for_positives(rng, n_rows):
     X = np.column_stack((rng.normal(size=n_rows), np.zeros(n_rows)))
     y = draw_target("logistic", X, rng)
     X[np.flatnonzero(y)[:8], 1] = 1
-    with pytest.warns(ds.DataWarning, match="Separation.* from 'x1',"):
+    with pytest.warns(ds.DataWarning, match="Separation.* from x1,"):
         model = ds.LogisticRegression(C=np.inf).fit(X, y)
     assert not model.converged_
     rest = ds.LogisticRegression(C=np.inf).fit(X[X[:, 1] == 0, :1], y[X[:, 1] == 0])
@@ -333,7 +333,7 @@ def test_unseen_levels_and_reordered_columns(frame):
     with pytest.warns(ds.DataWarning, match="1 rows of column 'c' .* such as 'z'"):
         found = model.predict(frame({"c": ["b", "z"], "unused": [0, 0], "x": [2, 2]}))
     np.testing.assert_allclose(found, model.intercept_ + model.coef_ @ [[2, 2], [0, 0], [1, 0]])
-    with pytest.raises(ds.DataError, match=r"lacks.*'x'"):
+    with pytest.raises(ds.DataError, match=r"lacks.*x"):
         model.predict(frame({"c": ["a"]}))
 
 

@@ -44,6 +44,27 @@ def test_same_model(name, loss, options, precision):
     method = "predict_proba" if name == "LogisticRegression" else "predict"
     np.testing.assert_allclose(getattr(ours, method)(X), getattr(theirs, method)(X), 1e-4, 1e-4)
     assert ours.score(X, y, weights) == pytest.approx(theirs.score(X, y, weights), abs=1e-5)
+    np.testing.assert_array_equal(getattr(ours, "outliers_", 0), getattr(theirs, "outliers_", 0))
+
+
+def test_class_weights_name_labels_that_are_digits_in_text():
+    X, y = np.arange(6.0)[:, None], np.array([0, 0, 1, 0, 1, 1])
+    ours = ds.LogisticRegression(class_weight={"1": 3}).fit(X, y.astype(str))
+    theirs = linear_model.LogisticRegression(class_weight={1: 3}, **NEWTON).fit(X, y)
+    np.testing.assert_allclose(ours.intercept_, theirs.intercept_)
+    with pytest.raises(ds.OptionError, match=r"names \['2'\], but not \['0', '1'\]"):
+        ds.LogisticRegression(class_weight={"2": 3}).fit(X, y.astype(str))
+
+
+@pytest.mark.parametrize("classes", [(1, 2), ("no", "yes")])
+def test_a_search_takes_the_second_class_as_the_positive_one(classes):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(90, 3))
+    y = np.array(classes)[draw_target("logistic", X, rng).astype(int)]
+    options = {"Cs": [0.01, 1], "cv": 3, "scoring": "f1", "l1_ratios": (0,)}
+    theirs = linear_model.LogisticRegressionCV(**options, **NEWTON, use_legacy_attributes=False)
+    ours = ds.LogisticRegressionCV(**options).fit(X, y)
+    np.testing.assert_allclose(ours.scores_, theirs.fit(X, y).scores_)
 
 
 @pytest.mark.parametrize("name", ["LinearRegression", "Ridge", "Lasso"])

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import warnings
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from operator import attrgetter, is_
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -12,14 +14,16 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from downslope.arrays import Floats
+from downslope.checks import is_switch
 from downslope.errors import CellError, DataError, OptionError
 from downslope.estimators.conventions import Estimator, seed_from
 from downslope.estimators.design import Design, Layout, learn_design, match_design
 from downslope.estimators.devices import gpu_for, on_gpu
 from downslope.estimators.distributed import labelled_rows
 from downslope.estimators.inference import summarise
+from downslope.estimators.scores import scores_of
 from downslope.estimators.summary import Summary
-from downslope.estimators.targets import read_numbers, require_weight, with_weights
+from downslope.estimators.targets import require_weight, with_weights
 from downslope.estimators.watching import (
     DEFAULT_SHARE,
     check_share,
@@ -32,10 +36,9 @@ from downslope.objective.loss import Loss
 from downslope.objective.penalty import Penalty, check_l1_ratio, checked_factors
 from downslope.progress import ProgressBar
 from downslope.rows.blocks.block import Block
-from downslope.rows.devices import on_host, using
+from downslope.rows.devices import using
 from downslope.rows.moving import rows_where_x_is
 from downslope.rows.rows import Rows
-from downslope.rows.sweeps.predict import predict_scores
 from downslope.solvers.dispatch import solve
 from downslope.solvers.options import Descent
 from downslope.solvers.pairing import check_pairing
@@ -49,9 +52,10 @@ if TYPE_CHECKING:
 
 Shape = tuple[int, ...]
 
-# Up to this many cells, NumPy's own product beats setting up a sweep.
-_FEW_CELLS = 2**15
-_DESCENT_OPTIONS = tuple(option.name for option in fields(Descent))
+_DESCENT_NAMES = tuple(option.name for option in fields(Descent))
+_descent_options = attrgetter(*_DESCENT_NAMES)
+_DEFAULT_DESCENT = Descent()
+_DEFAULT_OPTIONS = _descent_options(_DEFAULT_DESCENT)
 _FOR_ONE_FIT = ("warm_start", "early_stopping", "validation_fraction", "callback")
 
 
@@ -104,6 +108,7 @@ class LinearModel(Estimator):
 
     # An estimator that chooses its own penalty runs many fits, and none can be watched or resumed.
     _is_one_fit = True
+    _fitted_rows, _fitted_weight = 0, 0.0
     if TYPE_CHECKING:
         _result: Result | None = field(init=False)
         _stream: Stream | None = field(init=False)
@@ -130,6 +135,9 @@ class LinearModel(Estimator):
     def _shaped(self, coef: Floats, intercept: Floats, target_shape: Shape) -> tuple[Floats, Any]:
         """`coef_` and `intercept_` in the shapes that scikit-learn gives them."""
         return coef, intercept
+
+    def _describe_rows(self, rows: Rows, result: Result) -> None:
+        """Set any attribute that has an entry for each training row."""
 
     def fit(
         self,
@@ -200,10 +208,17 @@ class LinearModel(Estimator):
 
     def _descent(self) -> Descent:
         """The options, with everything checked that can be without data."""
-        options = {name: getattr(self, name) for name in _DESCENT_OPTIONS}
-        if self.random_state is None or isinstance(self.random_state, np.random.RandomState):
-            options["random_state"] = seed_from(self.random_state)
-        descent = Descent(**options)
+        options = _descent_options(self)
+        if all(map(is_, options, _DEFAULT_OPTIONS)):
+            descent = _DEFAULT_DESCENT
+        else:
+            named = dict(zip(_DESCENT_NAMES, options, strict=True))
+            if self.random_state is None or isinstance(self.random_state, np.random.RandomState):
+                named["random_state"] = seed_from(self.random_state)
+            descent = Descent(**named)
+        for name in ("fit_intercept", "positive", "warm_start"):
+            if not is_switch(value := getattr(self, name)):
+                raise OptionError(f"{name} must be True or False, not {value!r}.")
         check_share(self.validation_fraction)
         if not (self.callback is None or callable(self.callback)):
             raise OptionError(f"callback must be None or a function, not {self.callback!r}.")
@@ -276,10 +291,24 @@ class LinearModel(Estimator):
         )
         self.n_iter_, self.converged_ = result.n_iter, result.converged
         self.history_ = result.history
+        self._describe_rows(problem.rows, result)
         if design.order is not None and result.history.coef is not None:
             self.history_ = replace(result.history, coef=design.to_user_order(result.history.coef))
         for warning in found:
             warnings.warn(warning, stacklevel=3)
+
+    # These two serve a model whose `coef_` was set by hand. A fit sets them itself.
+
+    @cached_property
+    def _layout(self) -> Layout:  # type: ignore[override]
+        return Layout(np.shape(self.coef_)[-1])
+
+    @cached_property
+    def _fitted_loss(self) -> Loss:
+        n_scores = len(np.atleast_2d(self.coef_))
+        if self._loss().classifies:
+            return Loss.logistic(max(2, n_scores))
+        return self._loss()._replace(n_scores=n_scores)
 
     @property
     def coef_names_(self) -> list[str]:
@@ -289,20 +318,7 @@ class LinearModel(Estimator):
         """The (rows, scores) array x·w + b + offset."""
         if not hasattr(self, "coef_"):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call `fit` first.")
-        coef = self.coef_ if self.coef_.ndim == 2 else self.coef_[None]
-        is_small = type(X) is np.ndarray and 0 < X.size <= _FEW_CELLS and X.dtype.kind == "f"
-        is_ready = is_small and X.shape[1:] == coef.shape[1:] and not self._layout.levels
-        if is_ready and offset is None and np.isfinite(X).all():
-            return X.dot(coef.T) + self.intercept_  # type: ignore[no-any-return]
-        design = match_design(X, self._layout, type(self).__name__, may_use_gpu=True)
-        block = design.block
-        if offset is not None:
-            offsets = read_numbers(offset, "offset", block.n_rows)
-            block = replace(block, offsets=on_host(offsets) if block.gpu is None else offsets)
-        scores = predict_scores(block, design.to_block_order(coef), self.intercept_, self.n_jobs)
-        if not np.isfinite(scores).all():
-            design.refuse_unusable_cell(self._layout)
-        return scores
+        return scores_of(self, X, offset)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from downslope.estimators.base import LinearModel
 
 # What describes a whole fit, and so no longer the model.
-_OF_A_WHOLE_FIT = ("history_", "rate_search_", "_result")
+_OF_A_WHOLE_FIT = ("history_", "rate_search_", "outliers_", "_result")
 
 
 def learn_batch(model: LinearModel, X: Any, y: Any, sample_weight: Any, offset: Any) -> None:

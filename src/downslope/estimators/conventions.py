@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -25,4 +26,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
 
 def seed_from(random_state: Any) -> int:
+    return (_drawn_once if type(random_state) is int else _drawn)(random_state)
+
+
+def _drawn(random_state: Any) -> int:
     return int(check_random_state(random_state).randint(2**31))
+
+
+# Seeding a generator takes a sixth of a small fit's time.
+_drawn_once = lru_cache(_drawn)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import wraps
+from itertools import starmap
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -16,13 +18,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from downslope.arrays import Floats, Indices
 from downslope.errors import CellError, DataError, OptionError
-from downslope.estimators import frames
+from downslope.estimators.frames import FLOATS, Frame, as_frame
 from downslope.rows.blocks.block import Block
 from downslope.rows.devices import gpu_of, on_host, using
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
-_FLOATS = (np.float64, np.float32)
 _ROWS_PROBED = 15
 
 
@@ -74,10 +75,12 @@ class Design:
         if (cell := self.block.first_unusable_cell()) is not None:
             raise self.named(CellError(*cell), layout)
 
-    def column_names(self, layout: Layout) -> list[str]:
-        """The coefficients' names, in the order of the block."""
+    def column_names(self, layout: Layout) -> list[str] | None:
+        """The coefficients' names, in the order of the block. None stands for x0, x1 and so on."""
+        if self.order is None:
+            return None if layout.names is None else list(layout.names)
         names = layout.coefficient_names()
-        return names if self.order is None else [names[j] for j in self.order]
+        return [names[j] for j in self.order]
 
 
 @dataclass(frozen=True)
@@ -129,7 +132,8 @@ def answers_beside(method: Callable[..., Any], X: Any, offset: Any, *per_row: An
     """What a model's method makes of X, then each of `per_row`, all in memory and in one order."""
     named = {} if offset is None else {"offset": offset}
     if not is_dask(X):
-        return computed(method(X, **named), *per_row)
+        with using(gpu_of(X)):
+            return computed(method(X, **named), *per_row)
     from downslope.estimators.distributed import portable
     from downslope.estimators.partitions import gathered
 
@@ -168,40 +172,49 @@ def learn_design(X: Any, *, may_use_gpu: bool = False) -> tuple[Layout, Design]:
         from downslope.estimators.partitions import Partitioned
 
         return Partitioned.learned(X)
-    if (frame := frames.as_frame(X)) is not None:
-        block, levels = frames.read_frame(frame)
-        names = tuple(frame.columns) if all(isinstance(n, str) for n in frame.columns) else None
-        layout = Layout(len(frame.columns), names, levels, tuple(frame.columns))
+    if (frame := as_frame(X)) is not None:
+        block, levels = frame.read()
+        names = frame.labels if all(isinstance(label, str) for label in frame.labels) else None
+        layout = Layout(len(frame.labels), names, levels, frame.labels)
         return layout, Design(block, _numbers_first(layout))
     block = _as_block(X, may_use_gpu)
     design = Design(block) if block.sparse is None else _lift_offset_columns(block)
     return Layout(block.n_columns), design
 
 
-def match_design(X: Any, layout: Layout, owner: str, *, may_use_gpu: bool = False) -> Design:
-    """For prediction. A frame's columns are found by name, if both sides have names."""
+def match_design(
+    X: Any, layout: Layout, owner: str, *, may_use_gpu: bool = False, may_repeat: bool = False
+) -> Design:
+    """For prediction. A sparse matrix's entries `may_repeat` if they will only be summed."""
     if is_dask(X):
         from downslope.estimators.partitions import Partitioned
 
         return Partitioned.matched(X, layout, owner)
-    if (frame := frames.as_frame(X)) is not None:
-        if layout.names is not None and any(isinstance(name, str) for name in frame.columns):
-            frame = frames.select(frame, layout.names)
-        elif layout.labels and set(layout.labels) <= set(frame.columns):
-            frame = frames.select(frame, layout.labels)
-        _check_width(len(frame.columns), layout, owner)
-        return Design(frames.read_frame(frame, layout.levels)[0], _numbers_first(layout))
+    if (frame := as_frame(X)) is not None:
+        block, _ = matched_frame(frame, layout, owner).read(layout.levels)
+        return Design(block, _numbers_first(layout))
     if layout.levels:
         raise DataError(f"{owner} was fitted on categories, so X must be a data frame too.")
-    block = _as_block(X, may_use_gpu)
+    block = _as_block(X, may_use_gpu, may_repeat)
     _check_width(block.n_columns, layout, owner)
     return Design(block)
 
 
-def _as_block(X: Any, may_use_gpu: bool) -> Block:
+def matched_frame(frame: Frame, layout: Layout, owner: str) -> Frame:
+    """Columns are found by name, if both sides have names."""
+    has_names = layout.names is not None and any(isinstance(name, str) for name in frame.labels)
+    if has_names or (layout.labels and set(layout.labels) <= set(frame.labels)):
+        frame = frame.select(layout.labels)
+    _check_width(len(frame.labels), layout, owner)
+    return frame
+
+
+def _as_block(X: Any, may_use_gpu: bool, may_repeat: bool = False) -> Block:
     if gpu_of(X) is None:
         matrix = _as_matrix(X)
-        return Block(sparse=matrix) if sparse.issparse(matrix) else Block(matrix)
+        if isinstance(matrix, np.ndarray):
+            return Block(matrix)
+        return Block(sparse=matrix if may_repeat else _without_repeats(matrix))
     if not may_use_gpu:
         raise OptionError(
             "X is on a GPU, where only a linear model's fit, predictions and score can run. For "
@@ -222,28 +235,55 @@ def _check_width(width: int, layout: Layout, owner: str) -> None:
 
 def _as_matrix(X: Any) -> Any:
     """A float array or CSR matrix. NaN is left for the first pass over the rows to find."""
-    if type(X) is np.ndarray and X.ndim == 2 and X.dtype in _FLOATS and X.size:
-        return X
+    matrix = _packed(X) if type(X) is list else X
+    if type(matrix) is np.ndarray or (sparse.issparse(matrix) and matrix.format == "csr"):
+        is_ready = matrix.ndim == 2 and all(matrix.shape) and matrix.dtype.kind in "biuf"
+    else:
+        is_ready = False
+    if not is_ready:
+        matrix = _converted(X)
+    elif matrix.dtype not in FLOATS:
+        matrix = matrix.astype(np.float64)
+    if sparse.issparse(matrix):
+        _check_indices(matrix)
+    return matrix
+
+
+def _packed(rows: list[Any]) -> Any:
+    """Lists of numbers as an array, in half the time that NumPy takes. None for anything else."""
+    if not rows or not set(map(type, rows)) <= {list, tuple}:
+        return None
+    try:
+        cells = bytearray().join(starmap(struct.Struct(f"{len(rows[0])}d").pack, rows))
+    except (struct.error, OverflowError):
+        return None
+    return np.frombuffer(cells).reshape(len(rows), len(rows[0]))
+
+
+def _converted(X: Any) -> Any:
     if np.ma.is_masked(X):
         raise DataError("X has masked cells. Fill them or drop their rows.")
-    is_ready = sparse.issparse(X) and X.format == "csr" and X.ndim == 2 and X.dtype in _FLOATS
-    options = {"accept_sparse": "csr", "dtype": _FLOATS, "ensure_all_finite": False}
     try:
-        matrix = X if is_ready and all(X.shape) else check_array(X, input_name="X", **options)
+        return check_array(X, "csr", dtype=FLOATS, ensure_all_finite=False, input_name="X")
     except ValueError as error:
         raise DataError(str(error)) from None
-    if sparse.issparse(matrix) and matrix.nnz:
-        # SciPy does not check these, and kernels would read and write out of bounds.
-        columns = matrix.indices[: matrix.nnz]
-        # Read without their sign, negative indices are too large.
-        largest = columns.view(f"u{columns.itemsize}").max()
-        if largest >= matrix.shape[1] or np.diff(matrix.indptr).min() < 0:
-            raise DataError(
-                f"X is a malformed sparse matrix: it has {matrix.shape[1]:,} columns, numbered "
-                f"from 0, but its indices run from {columns.min():,} to {columns.max():,}, or its "
-                "row starts are out of order."
-            )
-    if sparse.issparse(matrix) and not matrix.has_canonical_format:
+
+
+def _check_indices(matrix: Any) -> None:
+    """SciPy does not check the indices, and kernels would read and write out of bounds."""
+    columns, starts = matrix.indices[: matrix.nnz], matrix.indptr
+    # Read without their sign, negative indices are too large.
+    largest = columns.view(f"u{columns.itemsize}").max(initial=0)
+    if largest >= matrix.shape[1] or (starts[1:] < starts[:-1]).any():
+        raise DataError(
+            f"X is a malformed sparse matrix: it has {matrix.shape[1]:,} columns, numbered from 0, "
+            f"but its indices run from {columns.min(initial=matrix.shape[1]):,} to "
+            f"{columns.max(initial=0):,}, or its row starts are out of order."
+        )
+
+
+def _without_repeats(matrix: Any) -> Any:
+    if not matrix.has_canonical_format:
         matrix = matrix.copy()
         matrix.sum_duplicates()
     return matrix
@@ -262,17 +302,19 @@ def _lift_offset_columns(block: Block) -> Design:
     Only dense columns are shifted as they are read, and without that these would lose their digits.
     """
     matrix = block.sparse
-    rows = np.linspace(0, matrix.shape[0] - 1, _ROWS_PROBED).astype(np.intp)
+    rows = np.arange(_ROWS_PROBED) * (matrix.shape[0] - 1) // (_ROWS_PROBED - 1)
     if block.gpu is None:
-        entries = np.concatenate([np.arange(*matrix.indptr[row : row + 2]) for row in rows])
+        bounds = matrix.indptr[rows].tolist(), matrix.indptr[rows + 1].tolist()
+        entries = np.concatenate(list(map(np.arange, *bounds)))
         columns, values = matrix.indices[entries], matrix.data[entries]
     else:
         probed = matrix[rows].get()
         columns, values = probed.indices, probed.data
-    seen, counts = np.unique(columns, return_counts=True)
-    lifted = []
-    for column in seen[counts > _ROWS_PROBED // 2]:
-        own = np.sort(np.nan_to_num(values[columns == column], posinf=0.0, neginf=0.0))
+    ordered, half = np.sort(columns), _ROWS_PROBED // 2
+    in_most_rows = ordered[half:][ordered[half:] == ordered[:-half]]
+    values, lifted = np.where(np.isfinite(values), values, 0.0), []
+    for column in sorted(set(in_most_rows.tolist())):
+        own = np.sort(values[columns == column])
         middle = own[len(own) // 2]
         if abs(middle) > 100 * np.abs(own - middle).mean() > 0 or abs(middle) > 1e4:
             lifted.append(column)

@@ -31,8 +31,8 @@ def labelled_rows(
         if not (classifies and trains):
             return checker._with_more_targets(block, y, trains=False)
         labels, codes = read_labels(y, block.n_rows)
-        totals = np.bincount(codes.astype(np.intp), block.weights, len(labels))
-        return replace(block, target=codes), (labels, totals)
+        totals = np.bincount(codes, block.weights, len(labels))
+        return replace(block, target=codes.astype(np.float64)), (labels, totals)
 
     blocks, found = design.shelve(prepare, y=y, sample_weight=weights, offset=offset)
     if not (classifies and trains):

@@ -6,13 +6,17 @@ Nothing is filled, pooled or dropped here. `ds.train` is the way in that prepare
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from narwhals.dependencies import is_into_dataframe, is_pandas_dataframe, is_polars_dataframe
 from numpy.typing import NDArray
+from scipy import sparse
 
 from downslope.errors import DataError, DataWarning
 from downslope.rows.blocks.block import Block
@@ -20,65 +24,140 @@ from downslope.tables.formats.frames import factorised
 
 Levels = dict[int, tuple[str, ...]]
 
+FLOATS = (np.float64, np.float32)
 _MISSING = "(missing)"
 _MANY_NUMBERS = 20
+_POLARS_NUMBERS = {"Float32", "Float64", "Boolean"} | {
+    f"{sign}Int{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)
+}
 
 
-def as_frame(X: Any) -> Any:
-    """A Narwhals frame, or None if X is not a data frame."""
-    if isinstance(X, np.ndarray | list):
+class Frame:
+    """Narwhals spends up to 60 µs on a column, so pandas and Polars give their numbers directly."""
+
+    def __init__(self, native: Any) -> None:
+        self._native, self._is_pandas = native, is_pandas_dataframe(native)
+        self._is_polars = is_polars_dataframe(native)
+        own = native if self._is_pandas or self._is_polars else self._wrapped
+        self.labels = tuple(own.columns.tolist() if self._is_pandas else own.columns)
+        self.n_rows: int = len(own)
+
+    @cached_property
+    def _wrapped(self) -> Any:
+        return nw.from_native(self._native, eager_only=True)
+
+    def select(self, labels: tuple[Any, ...]) -> Frame:
+        if self.labels == labels:
+            return self
+        places = {label: j for j, label in enumerate(self.labels)}
+        if absent := [label for label in labels if label not in places]:
+            raise DataError(f"X lacks columns that the model was fitted on: {absent[:8]}.")
+        chosen = [places[label] for label in labels]
+        if self._is_pandas:
+            return Frame(self._native.take(chosen, axis=1))
+        return Frame(self._wrapped[:, chosen].to_native())
+
+    def rows(self, positions: Any) -> Any:
+        """These rows, as a frame of the user's own kind."""
+        return self._wrapped[positions].to_native()
+
+    def read(self, known: Levels | None = None) -> tuple[Block, Levels]:
+        """The frame as a block, and each category's levels, which are learned unless `known`."""
+        if not known and (matrix := self._matrix()) is not None:
+            return Block(matrix if matrix.dtype in FLOATS else matrix.astype(np.float64)), {}
+        columns, codes, levels = [], [], {}
+        for j, (label, values) in enumerate(zip(self.labels, self._plain_columns(), strict=True)):
+            if values is None or (known and j in known):
+                series = self._wrapped.get_column(label)
+                values = None if known and j in known else _as_numbers(series)
+            if values is not None:
+                columns.append(values)
+            elif known is not None and j not in known:
+                raise DataError(
+                    f"Column {label!r} held numbers when the model was fitted, but not now."
+                )
+            else:
+                own_codes, levels[j] = _as_codes(series, known and known[j])
+                codes.append(own_codes)
+        numbers = np.array(columns, dtype=np.float64).T if columns else None
+        sizes = tuple(map(len, levels.values()))
+        return Block(numbers, np.column_stack(codes) if codes else None, sizes), levels
+
+    def scattered_columns(self) -> list[Any] | None:
+        """The columns, if all are numbers and `read` would have to copy them together."""
+        if not all(self._is_plain):
+            return None
+        if self._is_pandas and self._is_one_matrix():
+            return None
+        return list(self._plain_columns())
+
+    def _is_one_matrix(self) -> bool:
+        top = self._native.iloc[:1]
+        return np.may_share_memory(top.to_numpy(), top.iloc[:, 0].to_numpy())
+
+    @cached_property
+    def _types(self) -> list[Any]:
+        if self._is_pandas:
+            return list(self._native.dtypes.tolist())
+        return self._native.dtypes if self._is_polars else [None] * len(self.labels)
+
+    @cached_property
+    def _is_plain(self) -> list[bool]:
+        """Which columns have a type of number that NumPy has too."""
+        if self._is_pandas:
+            return [dtype.kind in "biuf" for dtype in self._types]
+        return [type(dtype).__name__ in _POLARS_NUMBERS for dtype in self._types]
+
+    def _matrix(self) -> Any:
+        """All the columns at once, if they are plain, and need no filling of empty cells."""
+        if not all(self._is_plain):
+            return None
+        if not self._is_pandas:
+            return self._native.to_numpy()
+        types = set(self._types)
+        if not all(isinstance(dtype, np.dtype) for dtype in types):
+            return None
+        return self._native.to_numpy(None if len(types) == 1 else np.float64)
+
+    def _plain_columns(self) -> Iterator[Any]:
+        """Each column's numbers, with NaN where it is empty; None if it is not plain."""
+        columns: Any = self.labels
+        if self._is_pandas or self._is_polars:
+            own = self._native
+            columns = own.get_columns() if self._is_polars else (each for _, each in own.items())
+        for column, is_plain in zip(columns, self._is_plain, strict=True):
+            if not is_plain:
+                yield None
+            elif self._is_polars or isinstance(column.dtype, np.dtype):
+                yield column.to_numpy()
+            else:
+                yield column.to_numpy(np.float64, na_value=np.nan)
+
+
+def as_frame(X: Any) -> Frame | None:
+    if isinstance(X, np.ndarray | list) or sparse.issparse(X):
         return None
     try:
-        frame = nw.from_native(X, eager_only=True, pass_through=True)
+        if not (is_pandas_dataframe(X) or is_polars_dataframe(X) or is_into_dataframe(X)):
+            return None
+        frame = Frame(X)
     except nw.exceptions.DuplicateError as error:
         raise DataError(f"X's columns need distinct names. {error}") from None
-    if not isinstance(frame, nw.DataFrame):
-        return None
-    if 0 in frame.shape:
-        raise DataError(f"X is empty: it has {frame.shape[0]} rows and {frame.shape[1]} columns.")
+    if len(set(frame.labels)) < len(frame.labels):
+        label, count = Counter(frame.labels).most_common(1)[0]
+        raise DataError(f"X's columns need distinct names, but {count} are called {label!r}.")
+    if not (frame.n_rows and frame.labels):
+        raise DataError(f"X is empty: it has {frame.n_rows} rows and {len(frame.labels)} columns.")
     return frame
 
 
-def select(frame: Any, names: Sequence[Any]) -> Any:
-    if frame.columns == list(names):
-        return frame
-    places = {name: j for j, name in enumerate(frame.columns)}
-    if absent := [name for name in names if name not in places]:
-        raise DataError(f"X lacks columns that the model was fitted on: {absent[:8]}.")
-    return frame[:, [places[name] for name in names]]
-
-
-def read_frame(frame: Any, known: Levels | None = None) -> tuple[Block, Levels]:
-    """The frame as a block, and each category's levels, which are learned unless `known`."""
-    kinds = list(frame.schema.values())
-    if not known and all(kind in (nw.Float32, nw.Float64) for kind in kinds):
-        numbers = frame.to_numpy()
-        if numbers.dtype.kind == "f":
-            return Block(numbers), {}
-    columns, codes, levels = [], [], {}
-    for j, (name, kind) in enumerate(zip(frame.columns, kinds, strict=True)):
-        series = frame.get_column(name)
-        values = None if known and j in known else _as_numbers(series, kind)
-        if values is not None:
-            columns.append(values)
-        elif known is not None and j not in known:
-            raise DataError(f"Column {name!r} held numbers when the model was fitted, but not now.")
-        else:
-            own_codes, levels[j] = _as_codes(series, known and known[j])
-            codes.append(own_codes)
-    numbers = np.array(columns, dtype=np.float64).T if columns else None
-    sizes = tuple(map(len, levels.values()))
-    return Block(numbers, np.column_stack(codes) if codes else None, sizes), levels
-
-
-def _as_numbers(series: Any, kind: Any) -> NDArray[Any] | None:
+def _as_numbers(series: Any) -> NDArray[Any] | None:
     """The column's numbers, with NaN where it is empty; None if it is a category."""
+    kind = series.dtype
     if kind.is_numeric() or kind == nw.Boolean:
         return np.asarray(series.cast(nw.Float64).to_numpy())
     if kind in (nw.Categorical, nw.Enum):
         return None
-    if str(getattr(series.to_native(), "dtype", "")).startswith("Sparse"):
-        return np.asarray(series.to_native(), dtype=np.float64)
     if kind not in (nw.String, nw.Object):
         raise DataError(
             f"Column {series.name!r} is of type {kind}, but an estimator takes numbers and "

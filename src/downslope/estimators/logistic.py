@@ -9,14 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_expit
 from sklearn.base import ClassifierMixin
-from sklearn.metrics import accuracy_score
-from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 
 from downslope.arrays import Floats
+from downslope.checks import is_finite
 from downslope.errors import DataError, OptionError
 from downslope.estimators.base import LinearModel, Shape
 from downslope.estimators.design import answers_beside, by_partition
+from downslope.estimators.metrics import accuracy
+from downslope.estimators.scores import highest, in_slabs
 from downslope.estimators.targets import read_labels
 from downslope.objective.loss import Loss
 from downslope.objective.penalty import strength_from_inverse
@@ -38,32 +39,35 @@ class Classifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
 
     @by_partition
     def predict(self, X: Any, offset: Any = None) -> NDArray[Any]:
-        scores, classes = self._scores(X, offset), self.classes_
+        places, classes = self._places(X, offset), np.asarray(self.classes_)
         # A GPU holds no text.
-        classes = beside(scores, classes) if classes.dtype.kind in "biuf" else classes
-        places = scores[:, 0] > 0 if scores.shape[1] == 1 else scores.argmax(axis=1)
-        places = beside(classes, places.astype(np.intp, copy=False))
-        return cast(NDArray[Any], classes.take(places))
+        classes = beside(places, classes) if classes.dtype.kind in "biuf" else classes
+        return cast(NDArray[Any], classes.take(beside(classes, places.astype(np.intp, copy=False))))
 
     @by_partition
     def predict_proba(self, X: Any, offset: Any = None) -> Floats:
         """Each class's probability, in the order of `classes_`."""
         scores = self._scores(X, offset)
-        return self._fitted_loss.mean(_both_sides(scores) if scores.shape[1] == 1 else scores)
+        mean = _both_probabilities if scores.shape[1] == 1 else self._fitted_loss.mean
+        return cast(Floats, in_slabs(mean, self.n_jobs, scores))
 
     @by_partition
     def predict_log_proba(self, X: Any, offset: Any = None) -> Floats:
-        scores = self._scores(X, offset)
-        if scores.shape[1] == 1:
-            return cast(Floats, log_expit(_both_sides(scores)))
-        behind: Floats = scores - scores.max(axis=1, keepdims=True)
-        behind -= np.log(np.exp(behind).sum(axis=1, keepdims=True))
-        return behind
+        return cast(Floats, in_slabs(_log_probabilities, self.n_jobs, self._scores(X, offset)))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows whose class is predicted."""
-        predicted, y, sample_weight = answers_beside(self.predict, X, None, y, sample_weight)
-        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
+        if type(self).predict is not Classifier.predict:  # A user's subclass has its own rule.
+            return float(super().score(X, y, sample_weight))
+        found = answers_beside(self._places, X, None, y, sample_weight)
+        return accuracy(np.asarray(self.classes_), *found)
+
+    def _places(self, X: Any, offset: Any = None) -> Any:
+        """Where in `classes_` each row's likeliest is; for two classes, as a mask."""
+        scores = self._scores(X, offset)
+        if scores.shape[1] == 1:
+            return scores[:, 0] > 0
+        return in_slabs(highest, self.n_jobs, scores)
 
     @available_if(lambda self: self._is_one_fit)  # type: ignore[untyped-decorator]
     def partial_fit(
@@ -89,10 +93,10 @@ class Classifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
         return Loss.logistic()
 
     def _with_target(self, block: Block, y: Any) -> tuple[Block, Loss]:
-        classes, target = read_labels(y, block.n_rows)
-        weights, present = block.weights, classes
+        classes, codes = read_labels(y, block.n_rows)
+        target, weights, present = codes.astype(np.float64), block.weights, classes
         if self.class_weight is not None:
-            weights = self._weighted_by_class(classes, target.astype(np.intp), weights)
+            weights = self._weighted_by_class(classes, codes.astype(np.intp), weights)
         if weights is not None:
             present = classes[class_totals(target, weights, len(classes)) > 0]
         if len(present) < 2:
@@ -131,16 +135,11 @@ class Classifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
             totals = class_totals(codes, weights, len(classes))
             per_class = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1)
         elif isinstance(self.class_weight, dict):
-            try:
-                per_class = compute_class_weight(self.class_weight, classes=classes, y=classes)
-            except ValueError as error:
-                raise OptionError(f"class_weight does not match y. {error}") from None
+            per_class = _named_weights(self.class_weight, classes.tolist())
         else:
             raise OptionError(
                 f"class_weight must be None, 'balanced' or a dictionary, not {self.class_weight!r}."
             )
-        if not (np.isfinite(per_class) & (per_class >= 0)).all():
-            raise OptionError("Each class_weight must be a finite number, 0 or more.")
         found: Floats = beside(codes, per_class)[codes]
         return found if weights is None else found * beside(codes, weights)
 
@@ -160,6 +159,29 @@ class LogisticRegression(Classifier):
         return strength_from_inverse(self.C, total_weight), self.l1_ratio
 
 
-def _both_sides(log_odds: Floats) -> Floats:
-    """Each class's own log-odds, so that a tiny probability is not left to 1 − p."""
-    return np.hstack((-log_odds, log_odds))
+def _named_weights(given: dict[Any, Any], labels: list[Any]) -> Floats:
+    """As in scikit-learn, a class may be left out or a label absent, but not both at once."""
+    left_out = [label for label in labels if label not in given]
+    if left_out and len(labels) - len(left_out) < len(given):
+        raise OptionError(
+            f"class_weight does not match y: it names {list(given)}, but not {left_out}."
+        )
+    weights = [given.get(label, 1.0) for label in labels]
+    if not all(is_finite(weight) and weight >= 0 for weight in weights):
+        raise OptionError("Each class_weight must be a finite number, 0 or more.")
+    return np.array(weights, dtype=np.float64)
+
+
+def _both_probabilities(log_odds: Floats) -> Floats:
+    """Each from its own odds, so that a tiny probability is not left to 1 − p."""
+    with np.errstate(over="ignore", divide="ignore"):
+        odds = np.exp(log_odds)
+        return np.concatenate((1 / (1 + odds), 1 / (1 + 1 / odds)), axis=1)
+
+
+def _log_probabilities(scores: Floats) -> Floats:
+    if scores.shape[1] == 1:
+        return cast(Floats, log_expit(np.hstack((-scores, scores))))
+    behind: Floats = scores - scores.max(axis=1, keepdims=True)
+    behind -= np.log(np.exp(behind).sum(axis=1, keepdims=True))
+    return behind

@@ -10,16 +10,19 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
-from sklearn.metrics import r2_score
 
-from downslope.arrays import Floats
+from downslope.arrays import Floats, Mask
 from downslope.errors import OptionError
 from downslope.estimators.base import LinearModel, Shape
 from downslope.estimators.design import answers_beside, by_partition
+from downslope.estimators.metrics import d_squared, r_squared
 from downslope.estimators.targets import read_numbers
 from downslope.objective.loss import Loss
 from downslope.objective.penalty import strength_per_mean, strength_per_sum
 from downslope.rows.blocks.block import Block
+from downslope.rows.rows import Rows
+from downslope.rows.sweeps.predict import predict_scores
+from downslope.solvers.result import Result
 
 
 class Regressor(RegressorMixin, LinearModel):  # type: ignore[misc]
@@ -29,12 +32,11 @@ class Regressor(RegressorMixin, LinearModel):  # type: ignore[misc]
     def predict(self, X: Any, offset: Any = None) -> Floats:
         scores = self._scores(X, offset)
         means = self._fitted_loss.mean(scores)
-        return means[:, 0] if self.coef_.ndim == 1 else means
+        return means[:, 0] if np.ndim(self.coef_) == 1 else means
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², the share of the variance that the model explains."""
-        predicted, y, sample_weight = answers_beside(self.predict, X, None, y, sample_weight)
-        return float(r2_score(y, predicted, sample_weight=sample_weight))
+        return r_squared(*answers_beside(self.predict, X, None, y, sample_weight))
 
     def _with_target(self, block: Block, y: Any) -> tuple[Block, Loss]:
         loss, target = self._loss(), read_numbers(y, "y", block.n_rows)
@@ -112,15 +114,8 @@ class GeneralisedLinearModel(Regressor):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """D², the share of the deviance that the model explains."""
-        scores, y, sample_weight = answers_beside(self._scores, X, offset, y, sample_weight)
-        loss, target = self._fitted_loss, read_numbers(y, "y", len(scores))
-        loss.check_targets(target)
-        plain = loss.score_of(np.full(len(target), np.average(target, weights=sample_weight)))
-        ours, baseline = (
-            np.average(loss.values(target, own), weights=sample_weight) for own in (scores, plain)
-        )
-        # As with R², a constant target scores 1 if it is predicted and otherwise 0.
-        return float(1.0 - ours / baseline if np.ptp(target) else ours < 1e-12)
+        found = answers_beside(self._scores, X, offset, y, sample_weight)
+        return d_squared(self._fitted_loss, self.n_jobs, *found)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -165,7 +160,8 @@ class TweedieRegressor(GeneralisedLinearModel):
 class HuberRegressor(Regressor):
     """Σ s·(σ + σ·H((y − x·w − b)/σ)) + alpha·(2·l1_ratio·‖w‖₁ + (1 − l1_ratio)·‖w‖²).
 
-    H is squared up to `epsilon` and linear beyond. The learned σ is `scale_`.
+    H is squared up to `epsilon` and linear beyond. The learned σ is `scale_`. For rows in memory,
+    `outliers_` says which lie on the linear part.
     """
 
     epsilon: float = 1.35
@@ -178,6 +174,16 @@ class HuberRegressor(Regressor):
 
     def _loss(self) -> Loss:
         return Loss.huber(self.epsilon)
+
+    def _describe_rows(self, rows: Rows, result: Result) -> None:
+        self.__dict__.pop("outliers_", None)
+        if rows.is_in_memory and rows.gpu is None:
+
+            def outside(block: Block) -> Mask:
+                scores = predict_scores(block, result.coef, result.intercept, self.n_jobs)
+                return np.abs(scores[:, 0] - np.asarray(block.target)) > self.epsilon * self.scale_
+
+            self.outliers_ = np.concatenate(list(rows.by_block(outside)))
 
     def _strength(self, loss: Loss, total_weight: float) -> tuple[float, float]:
         return strength_per_sum(self.alpha, total_weight), self.l1_ratio

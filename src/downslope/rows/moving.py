@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 from downslope.rows.blocks.block import Block
@@ -16,8 +15,8 @@ def rows_where_x_is(block: Block, n_jobs: int | None) -> Rows:
         from downslope.rows.cuda.rows import CudaRows
 
         return CudaRows.holding([block], gpu, n_jobs)
-    target, weights, offsets = map(on_host, (block.target, block.weights, block.offsets))
-    return Rows([replace(block, target=target, weights=weights, offsets=offsets)], n_jobs)
+    per_row = map(on_host, (block.target, block.weights, block.offsets))
+    return Rows([Block(block.numbers, block.codes, block.levels, block.sparse, *per_row)], n_jobs)
 
 
 def rows_on(device: Any, rows: Rows) -> Rows:

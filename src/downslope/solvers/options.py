@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NoReturn
 
-from downslope.checks import is_finite, is_whole
+from downslope.checks import is_finite, is_switch, is_whole
 from downslope.errors import OptionError
 
 SOLVERS = ("auto", "batch", "minibatch", "sgd", "normal")
@@ -134,7 +134,7 @@ def _refuse(name: str, value: Any, wanted: str) -> NoReturn:
 
 
 _DEFAULTS = {name: field.default for name, field in Descent.__dataclass_fields__.items()}
-_SWITCH = (lambda value: not hasattr(value, "__len__") and value in (0, 1), "True or False")
+_SWITCH = (is_switch, "True or False")
 _COUNT = (is_whole, "a whole number, 1 or more")
 _SHARE = (lambda value: _is_number(value, 0, 1), "a number from 0 to under 1")
 _CHECKS: dict[str, tuple[Callable[[Any], bool], str]] = {

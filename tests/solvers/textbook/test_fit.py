@@ -207,7 +207,7 @@ def test_columns_that_decide_nothing_are_named(solver):
     with pytest.warns(ds.DataWarning) as caught:
         model = ds.LinearRegression(solver=solver).fit(np.c_[X, X[:, 0] + 2, np.ones(len(X))], y)
     constant, dependent = (str(warning.message) for warning in caught)
-    assert "x5" in constant and "'x0', 'x4'" in dependent
+    assert "x5" in constant and "x0, x4" in dependent
     assert model.converged_ and model.coef_[5] == 0 and abs(model.coef_).max() < 10
 
 

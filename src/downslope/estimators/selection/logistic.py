@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import get_scorer
+from sklearn import metrics
 
 from downslope.arrays import Floats
 from downslope.errors import DataError, DataWarning
@@ -56,7 +56,7 @@ class LogisticRegressionCV(Searching, Classifier):
         if self.scoring is None:
             return float(super().score(X, y, sample_weight))
         weighted = {} if sample_weight is None else {"sample_weight": sample_weight}
-        return float(get_scorer(self.scoring)(self, X, y, **weighted))
+        return float(metrics.get_scorer(self.scoring)(self, X, y, **weighted))
 
     def _strength(self, loss: Loss, total_weight: float) -> tuple[float, float]:
         most_l1 = read_grid(self.l1_ratios, "l1_ratios").max()
@@ -112,8 +112,12 @@ class LogisticRegressionCV(Searching, Classifier):
         warn_of_unfinished(path for own in paths for path in own)
         if is_own:
             return paths, np.array([scores for _, scores in found])
-        pairs = zip(paths, splits, strict=True)
-        scores = [[search.scores_by(self.scoring, p, split) for p in own] for own, split in pairs]
+        pairs, scoring = zip(paths, splits, strict=True), self.scoring
+        if scoring in ("f1", "jaccard", "precision", "recall"):
+            # By name, these would take the label 1 to be the positive class, and not the second.
+            metric = getattr(metrics, f"{scoring}_score")
+            scoring = metrics.make_scorer(metric, pos_label=self._new_classes[-1])
+        scores = [[search.scores_by(scoring, p, split) for p in own] for own, split in pairs]
         return paths, np.array(scores)
 
     def _own_scores(self, path: Path, rows: Rows) -> Floats:

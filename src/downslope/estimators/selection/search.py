@@ -8,18 +8,20 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
-from sklearn.utils import _safe_indexing
+from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping
 
-from downslope.arrays import Floats
+from downslope.arrays import Floats, Indices
 from downslope.errors import ConvergenceWarning, DataError, OptionError
 from downslope.estimators.base import LinearModel
 from downslope.estimators.design import Design, Layout, computed, is_dask, learn_design
+from downslope.estimators.frames import as_frame
 from downslope.estimators.targets import read_weights
 from downslope.objective.penalty import Penalty
 from downslope.progress import ProgressBar
@@ -88,8 +90,7 @@ class Search:
             raise OptionError("A scorer cannot be given rows in Dask. Leave `scoring` as it is.")
         if self.problem.rows.has_offsets:
             raise OptionError("A scorer cannot be given the offset. Leave `scoring` as it is.")
-        X = self.X if self.layout.names or self.layout.levels else _indexable(self.X)
-        X, y = _safe_indexing(X, split.test), np.asarray(self.y)[split.test]
+        X, y = _rows_of(self.X, split.test), np.asarray(self.y)[split.test]
         weighted = {} if self.weights is None else {"sample_weight": self.weights[split.test]}
         scorer, scores = get_scorer(scoring), []
         # The stand-in's own `score` must be the plain one, whatever the scorer calls.
@@ -108,6 +109,13 @@ class Searching(LinearModel):
     cv: Any = None
 
     _is_one_fit = False
+    # Under metadata routing it is the splitter that asks for groups.
+    __metadata_request__fit: ClassVar[dict[str, Any]] = {"groups": UNUSED}
+
+    def get_metadata_routing(self) -> Any:
+        to_split = MethodMapping().add(caller="fit", callee="split")
+        router = MetadataRouter(owner=self).add_self_request(self)
+        return router.add(splitter=self.cv, method_mapping=to_split)
 
     def _search(self, search: Search) -> Result:
         """Choose the penalty, and fit all rows under it."""
@@ -176,5 +184,7 @@ def warn_of_unfinished(paths: Iterable[Path], stacklevel: int = 4) -> None:
         warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel)
 
 
-def _indexable(X: Any) -> Any:
-    return X.tocsr() if hasattr(X, "tocsr") else np.asarray(X)
+def _rows_of(X: Any, rows: Indices) -> Any:
+    if (frame := as_frame(X)) is not None:
+        return frame.rows(rows)
+    return (X.tocsr() if sparse.issparse(X) else np.asarray(X))[rows]
