@@ -5,11 +5,14 @@ Nothing is filled, pooled or dropped here. `ds.train` is the way in that prepare
 
 from __future__ import annotations
 
+import sys
 import warnings
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
+from itertools import takewhile
+from traceback import walk_stack
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -194,9 +197,15 @@ def _as_codes(series: Any, levels: Any) -> tuple[NDArray[np.int32], tuple[str, .
             f"training never saw, such as {spellings[codes[recoded.argmin()]]!r}. They get no "
             "level's coefficient.",
             DataWarning,
-            stacklevel=7,
+            stacklevel=_depth_in_estimators() + 1,
         )
     return recoded, levels
+
+
+def _depth_in_estimators() -> int:
+    """How many calls deep the caller is, so that a warning can name the user's line."""
+    modules = (frame.f_globals.get("__package__") for frame, _ in walk_stack(sys._getframe(1)))
+    return len(list(takewhile(lambda name: str(name).startswith(str(__package__)), modules)))
 
 
 def _spelling(value: Any) -> str:

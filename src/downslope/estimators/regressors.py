@@ -181,7 +181,8 @@ class HuberRegressor(Regressor):
 
             def outside(block: Block) -> Mask:
                 scores = predict_scores(block, result.coef, result.intercept, self.n_jobs)
-                return np.abs(scores[:, 0] - np.asarray(block.target)) > self.epsilon * self.scale_
+                misses: Floats = np.abs(scores[:, 0] - np.asarray(block.target))
+                return misses > self.epsilon * self.scale_
 
             self.outliers_ = np.concatenate(list(rows.by_block(outside)))
 

@@ -156,9 +156,8 @@ def _one_per_row(values: Any, name: str, n_rows: int, *, several: bool) -> NDArr
 def _as_array(values: Any) -> NDArray[Any]:
     """Values that are on a GPU stay there, in a CuPy array."""
     if is_pandas_series(values):
-        return np.asarray(
-            values.to_numpy()
-        )  # NumPy would first search the index for three attributes.
+        # NumPy would first search the index for three attributes.
+        return np.asarray(values.to_numpy())
     return np.asarray(values) if gpu_of(values) is None else beside(values, values)
 
 
