@@ -39,18 +39,28 @@ def sparse_components():
     return components(data.documents(100_000, 50_000, 50)[0], 10, ["arpack"])
 
 
+@race("PCA, 200 × 10, 3 components")
+def small_components():
+    return components(
+        data.correlated(200, 10, np.random.default_rng(0)), 3, ["covariance_eigh", "full"]
+    )
+
+
 def clusters(X, count):
     """Mean times over seeds. A peer counts if its mean inertia is within 1% of ours."""
     from sklearn.cluster import KMeans, MiniBatchKMeans
 
     def averaged(kind):
         kind(count, random_state=0).fit(X[:100_000])
-        runs = [timed(lambda s=seed: kind(count, random_state=s).fit(X)) for seed in SEEDS]
+        clock = timed if len(X) > 100_000 else partial(best_time, least_seconds=0.1)
+        runs = [clock(lambda s=seed: kind(count, random_state=s).fit(X)) for seed in SEEDS]
         return np.mean([(seconds, model.inertia_) for seconds, model in runs], axis=0)
 
     ours, inertia = averaged(ds.KMeans)
-    # At this many rows, batches of 16,384 are faster than the default.
-    kinds = {"KMeans": KMeans, "MiniBatchKMeans": partial(MiniBatchKMeans, batch_size=2**14)}
+    kinds = {"KMeans": KMeans}
+    if len(X) > 100_000:
+        # At this many rows, batches of 16,384 are faster than the default.
+        kinds["MiniBatchKMeans"] = partial(MiniBatchKMeans, batch_size=2**14)
     peers = [(*averaged(kind), name) for name, kind in kinds.items()]
     # If no peer is as good, the fastest is named all the same.
     seconds, _, name = min([peer for peer in peers if peer[1] <= 1.01 * inertia] or peers)
@@ -68,6 +78,18 @@ def blobs():
 @race("K-means, 1M × 50, 8 clusters where there are none")
 def no_blobs():
     return clusters(data.correlated(10**6, 50, np.random.default_rng(0)), 8)
+
+
+@race("K-means, 200 × 10, 5 clusters")
+def few_rows():
+    return clusters(data.correlated(200, 10, np.random.default_rng(0)), 5)
+
+
+@race("K-means, digits (1,797 × 64), 10 clusters")
+def digits():
+    from sklearn.datasets import load_digits
+
+    return clusters(load_digits().data, 10)
 
 
 def with_outliers(n_rows, n_columns, share=0.05):

@@ -32,5 +32,5 @@ def test_anomalies_mark_the_limit(data, ax):
 def test_the_wrong_kind_of_model_is_refused(data):
     with pytest.raises(ds.OptionError, match="fitted PCA"):
         ds.plot.scree(ds.KMeans(2).fit(data[0]))
-    with pytest.raises(ds.OptionError, match="Pass X"):
+    with pytest.raises(ds.OptionError, match="needs X"):
         ds.plot.clusters(ds.KMeans(2).fit(data[0]))

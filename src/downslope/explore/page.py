@@ -41,6 +41,7 @@ def embedded(points: Points) -> dict[str, Any]:
     """All that the page's scripts know."""
     best = solve(least_squares(points.x, points.y), Descent(solver="normal"))
     slope, intercept = float(best.coef[0, 0]), float(best.intercept[0])
+    least = float(np.mean((slope * points.x + intercept - points.y) ** 2))
     # Runs that diverge are what the page is for.
     with serial_blas, np.errstate(over="ignore", invalid="ignore", under="ignore"):
         scalings = {"on": _scaling(points, best, True), "off": _scaling(points, best, False)}
@@ -51,16 +52,11 @@ def embedded(points: Points) -> dict[str, Any]:
         "x": points.x.tolist(),
         "y": points.y.tolist(),
         "epochs": N_EPOCHS,
-        "best": {"slope": slope, "intercept": intercept, "loss": _loss_of(points, best)},
+        "best": {"slope": slope, "intercept": intercept, "loss": least},
         "rules": {name: Rule.of(Descent(optimizer=name))._asdict() for name in RULES},
         "targetVariance": float(points.y.var()),
         "scalings": scalings,
     }
-
-
-def _loss_of(points: Points, fit: Result) -> float:
-    problem = least_squares(points.x, points.y)
-    return problem.at(problem.from_user(fit.coef, fit.intercept)).value
 
 
 def _scaling(points: Points, best: Result, scale: bool) -> dict[str, Any]:
@@ -71,7 +67,7 @@ def _scaling(points: Points, best: Result, scale: bool) -> dict[str, Any]:
     }
     coordinates = courses["batch"].surface.coordinates
     shift, factor = float(coordinates.shift[0]), float(coordinates.factors[0])
-    column = (points.x - shift) * factor
+    column = courses["batch"].design[:, 0]
     slope, intercept = coordinates.from_user(best.coef, best.intercept).tolist()
     bowl = Bowl(float(column.mean()), float(column.var()), slope, intercept, float(points.y.std()))
     view = bowl.view(square=scale)
@@ -95,7 +91,7 @@ def _solver(course: Course, bowl: Bowl) -> dict[str, Any]:
             if limit is not None and run.diverged and rate > _WELL_ABOVE * limit:
                 break
         rules[rule] = {"limit": limit, "runs": [_recorded(run, is_stochastic) for run in runs]}
-    return {"firstRows": [rows.tolist() for rows in course.first_rows], "rules": rules}
+    return {"firstRows": course.first_rows.tolist(), "rules": rules}
 
 
 def rates_to_try(limit: float | None, bowl: Bowl) -> list[float]:

@@ -54,24 +54,26 @@ class Course:
 
     Attributes:
         first_rows: The rows of each epoch's first step.
-        first_surfaces: The loss of those rows alone.
+        design: The rows as descent sees them, and a 1 for the intercept.
     """
 
     surface: Surface
     descent: Descent
-    first_rows: list[Indices]
-    first_surfaces: list[Surface]
+    first_rows: Indices
+    design: Floats
+    y: Floats
 
     @classmethod
     def of(cls, x: Floats, y: Floats, descent: Descent) -> Course:
         descent = replace(descent, max_iter=N_EPOCHS, tol=None)
         surface = surface_of(least_squares(x, y), descent)
-        if descent.method == "batch":
-            return cls(surface, descent, [np.arange(len(x))], [surface] * N_EPOCHS)
-        first_rows = [rows[: descent.rows_per_step] for rows in visiting_orders(surface, descent)]
-        shift = surface.problem.shift
-        problems = [replace(least_squares(x[rows], y[rows]), shift=shift) for rows in first_rows]
-        return cls(surface, descent, first_rows, [replace(surface, problem=p) for p in problems])
+        first_rows = np.arange(len(x))[None]
+        if descent.method != "batch":
+            first_rows = np.array(list(visiting_orders(surface, descent)))[
+                :, : descent.rows_per_step
+            ]
+        column = (x - surface.coordinates.shift) * surface.coordinates.factors
+        return cls(surface, descent, first_rows, np.column_stack((column, np.ones(len(x)))), y)
 
     def stable_rate(self, optimizer: str) -> float | None:
         descent = replace(self.descent, optimizer=optimizer, learning_rate=1.0)
@@ -93,12 +95,16 @@ class Course:
         losses = log.history().loss
         before = np.array([walker for walker, _ in moments[: len(losses)]])
         positions = np.vstack((before[:, POSITION], state.walker[POSITION]))
-        gradients, after = np.empty((len(losses), 2)), before.copy()
-        for epoch, walker in enumerate(after):
-            gradients[epoch] = self.first_surfaces[epoch].at(walker[POSITION], 0.0).gradient
-            take_step(rule, rate, moments[epoch][1] + 1, walker, gradients[epoch])
+        gradients, after = self._first_gradients(before[:, POSITION]), before.copy()
+        for walker, gradient, (_, steps) in zip(after, gradients, moments, strict=False):
+            take_step(rule, rate, steps + 1, walker, gradient)
         losses = np.append(losses, end.loss)
         return Run(rate, status is Status.DIVERGED, positions, losses, gradients, before, after)
+
+    def _first_gradients(self, positions: Floats) -> Floats:
+        rows = self.first_rows[: len(positions)]
+        errors = np.vecdot(self.design[rows], positions[:, None]) - self.y[rows]
+        return np.asarray(2 * (errors[..., None] * self.design[rows]).mean(axis=1))
 
 
 def visiting_orders(surface: Surface, descent: Descent) -> Iterator[Indices]:

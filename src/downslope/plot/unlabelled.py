@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, TypeVar
 
 import numpy as np
 from matplotlib import patheffects, ticker
@@ -14,12 +14,14 @@ from downslope.arrays import Floats
 from downslope.errors import OptionError
 from downslope.plot.canvas import axes, labelled, legend, literal, log_scale, rows_note
 from downslope.plot.palette import BLUE, INK, MUTED, RED, RULE, SERIES
-from downslope.plot.sources import fitted
+from downslope.plot.sources import fitted, require_data
 from downslope.rows import Rows
 from downslope.solvers.unlabelled.flat_map import FlatMap, flat_map
 from downslope.solvers.unlabelled.silhouette import Trial, best_count
 from downslope.training.unlabelled import Clustering, Detection, Reduction
 from downslope.training.unlabelled.census import BIN_EDGES, by_distance
+
+Part = TypeVar("Part")
 
 _MOST_BARS, _MOST_ACROSS, _MOST_NUMBERED = 30, 6, 30
 _MARKERS = "os^Dv"
@@ -77,7 +79,8 @@ def loadings(model: Any, *, most: int = 12, ax: Axes | None = None) -> Axes:
     ax.spines[:].set_visible(False)
     ax.tick_params(length=0)
     note = f"the {len(shown)} largest of {len(names):,}" * (len(shown) < len(names))
-    return labelled(ax, "Loadings", "component", "", note)
+    which = f" (the first {len(directions)} of {len(shares):,})" * (len(directions) < len(shares))
+    return labelled(ax, "Loadings", f"component{which}", "", note)
 
 
 def clusters(model: Any, X: Any = None, *, ax: Axes | None = None) -> Axes:
@@ -118,12 +121,9 @@ def _frame(ax: Axes, points: Floats, centres: Floats) -> int:
 
 def _flat_map_of(model: Any, X: Any) -> FlatMap:
     if isinstance(model, Clustering):
-        if model.course is None:
-            raise OptionError("A model file keeps no rows to draw. Plot the model from `cluster`.")
-        return model.course.flat_map
+        return _kept(model.course, "cluster").flat_map
     centres = _having(model, "cluster_centers_", "KMeans", "cluster").cluster_centers_
-    if X is None:
-        raise OptionError("An estimator keeps no rows to draw. Pass X too.")
+    require_data(X)
     design = model._matched(X)
     centres = design.to_block_order(centres)
     return flat_map(Rows([design.block]), centres, np.ones(centres.shape[1]))
@@ -132,15 +132,10 @@ def _flat_map_of(model: Any, X: Any) -> FlatMap:
 def anomalies(model: Any, X: Any = None, *, ax: Axes | None = None) -> Axes:
     """How many rows lie at each distance: of `AnomalyDetector` and X, or from `anomalies`."""
     if isinstance(model, Detection):
-        if model.census is None:
-            raise OptionError(
-                "A model file keeps no rows to draw. Plot the model from `anomalies`."
-            )
-        counts, limit = model.census.by_distance, model.limit
+        counts, limit = _kept(model.census, "anomalies").by_distance, model.limit
     else:
         limit = -_having(model, "offset_", "AnomalyDetector", "anomalies").offset_
-        if X is None:
-            raise OptionError("An estimator keeps no rows to draw. Pass X too.")
+        require_data(X)
         counts = by_distance(-np.asarray(model.score_samples(X)))
     used, ax = np.flatnonzero(counts), axes(ax)
     edges, counts = BIN_EDGES[used[0] : used[-1] + 2], counts[used[0] : used[-1] + 1]
@@ -156,17 +151,15 @@ def anomalies(model: Any, X: Any = None, *, ax: Axes | None = None) -> Axes:
     return labelled(ax, "Rows by distance", "distance (log scale)", "rows (log scale)")
 
 
-def silhouettes(trials: Sequence[Trial], ax: Axes | None = None) -> Axes:
+def silhouettes(trials: list[Trial], ax: Axes | None = None) -> Axes:
     counts, widths = [trial.n_clusters for trial in trials], [trial.silhouette for trial in trials]
-    axes_ = axes(ax)
-    axes_.plot(counts, widths, "o-", color=BLUE)
-    axes_.axvline(
-        best := best_count(list(trials)), color=RED, linestyle="--", label=f"chosen: {best}"
-    )
-    axes_.set_xticks(counts, list(map(str, counts)))
-    axes_.set_ylim(min(0.0, *widths), 1.1 * max(0.01, *widths))
-    legend(axes_, loc="lower right")
-    return labelled(axes_, "How many clusters", "clusters", "silhouette")
+    ax, best = axes(ax), best_count(trials)
+    ax.plot(counts, widths, "o-", color=BLUE)
+    ax.axvline(best, color=RED, linestyle="--", label=f"chosen: {best}")
+    ax.set_xticks(counts, list(map(str, counts)))
+    ax.set_ylim(min(0.0, *widths), 1.1 * max(0.01, *widths))
+    legend(ax, loc="lower right")
+    return labelled(ax, "How many clusters", "clusters", "silhouette")
 
 
 def culprits(counts: Mapping[str, int], ax: Axes | None = None) -> Axes:
@@ -174,9 +167,15 @@ def culprits(counts: Mapping[str, int], ax: Axes | None = None) -> Axes:
     ax.barh(range(len(names)), [counts[name] for name in names], color=RED, edgecolor=RULE)
     ax.set_yticks(range(len(names)), [literal(name, 22) for name in names])
     ax.set_ylim(max(len(names), 4) - 0.5, -0.5)
-    ax.xaxis.set_major_locator(ticker.MaxNLocator(5, integer=True))
+    ax.xaxis.set_major_locator(ticker.MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
     ax.grid(False, axis="y")
     return labelled(ax, "What makes rows odd", "anomalies", "")
+
+
+def _kept(part: Part | None, function: str) -> Part:
+    if part is None:
+        raise OptionError(f"A model file keeps no rows to draw. Plot the model from `{function}`.")
+    return part
 
 
 def _having(model: Any, attribute: str, estimator: str, function: str) -> Any:

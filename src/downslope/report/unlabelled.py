@@ -31,6 +31,8 @@ def write_unlabelled(model: Any, path: Path) -> None:
         worries=model.account.warnings,
         pictures=_pictures(model),
         listings=model.listings(_MOST_FEATURES),
+        # The pictures number the clusters, so what each one is comes first.
+        n_leading=int(isinstance(model, Clustering)),
         columns=list(_treatments(model.encoder).items()),
         notes=model.account.notes,
         most_columns=MOST_COLUMNS,

@@ -83,7 +83,7 @@ def labels_of(block: Block, centres: Centres, n_jobs: int | None = None) -> Labe
 
     def write(tile: _Tile) -> None:
         labels[tile.rows] = tile.labels
-        reaches.append(tile.least @ tile.least)
+        reaches.append(float(tile.least @ tile.least))
 
     _each_tile(write, block, centres, n_jobs, measured=False)
     return labels if sum(reaches) < 1e250 else None

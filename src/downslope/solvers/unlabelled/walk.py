@@ -45,15 +45,20 @@ class Walk:
 
     def _look(self) -> None:
         points, cells = self._points, self._points.cells
-        rows = (
-            (None, (cells.data, cells.indices, cells.indptr)) if points.is_sparse else (cells, None)
-        )
+        dense = None if points.is_sparse else cells
+        sparse = (cells.data, cells.indices, cells.indptr) if points.is_sparse else None
         products, lengths = points.products(-2 * self.places), np.vecdot(self.places, self.places)
         find_least(products, lengths, self._labels[1], self._squares)
         self._squares += points.lengths
         loss = max(0.0, float(points.weights @ self._squares))
         self._gain, gradient_norm = _move(
-            *rows, points.weights, self._labels, self._sums, self._shares, self.places, self._next
+            (dense, sparse),
+            points.weights,
+            self._labels,
+            self._sums,
+            self._shares,
+            self.places,
+            self._next,
         )
         self.entries.append((loss, gradient_norm, 1.0))
 
@@ -72,8 +77,7 @@ def furthest(squares: Floats, count: int, length: float) -> Any:
 
 @kernel
 def _move(
-    dense: Any,
-    sparse: Any,
+    cells: Any,
     weights: Any,
     labels: Any,
     sums: Any,
@@ -89,9 +93,9 @@ def _move(
         shares[np.uint64(new)] += weights[i]
         if old != new:
             labels[0, i] = new
-            _add_point(dense, sparse, i, weights[i], sums[new])
+            _add_point(cells[0], cells[1], i, weights[i], sums[new])
             if old >= 0:
-                _add_point(dense, sparse, i, -weights[i], sums[old])
+                _add_point(cells[0], cells[1], i, -weights[i], sums[old])
     gain = slope = 0.0
     for k in range(len(shares)):
         square, share = 0.0, shares[k]

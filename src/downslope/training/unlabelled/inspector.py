@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -89,7 +90,7 @@ def as_text(reasons: Iterable[Reason]) -> str:
         if isinstance(value, str) or isinstance(expected, str):
             return f"{reason.column} {value} (expected {expected})"
         # Enough digits to show the difference.
-        extra = np.log10(max(1.0, abs(expected) / (abs(value - expected) or np.inf)))
+        extra = math.log10(max(1.0, abs(expected) / (abs(value - expected) or np.inf)))
         expected = 0.0 if abs(expected) < 1e-9 * abs(value) else expected
         digits = min(15, 3 + int(extra))
         texts = (
@@ -99,6 +100,10 @@ def as_text(reasons: Iterable[Reason]) -> str:
         return f"{reason.column} {texts[0]} (expected {texts[1]})"
 
     return "; ".join(map(shown, reasons))
+
+
+def _finite(value: float) -> float:
+    return value if math.isfinite(value) else float(np.nan_to_num(value))
 
 
 @dataclass(frozen=True, eq=False)
@@ -202,7 +207,7 @@ class Inspector:
         return f"{term.column} {term.cycle}" if isinstance(term, Calendar) else term.column
 
     def _shown(self, term: Number, value: float, digits: int) -> float | str:
-        kind, value = self._columns[term.column].kind, float(np.nan_to_num(value))
+        kind, value = self._columns[term.column].kind, _finite(value)
         return cell_text(kind, value, digits) if kind in (Kind.DATE, Kind.TIME) else value
 
     def _cells(self, chunk: Chunk, block: Block, j: int) -> Any:
@@ -210,7 +215,9 @@ class Inspector:
         if (number := self._numbers.get(j)) is not None:
             values = chunk.numbers(number.column)
             return lambda row: (
-                "(missing)" if np.isnan(values[row]) else self._shown(number, values.item(row), 15)
+                "(missing)"
+                if math.isnan(values[row])
+                else self._shown(number, values.item(row), 15)
             )
         if (term := self._categories.get(j)) is None:
             column = j - block.n_numbers - sum(block.levels)
@@ -230,7 +237,7 @@ class Inspector:
                 value = min(max(value, column.low), column.high)
             return self._shown(number, value, 3)
         if (term := self._categories.get(j)) is None:
-            return float(np.nan_to_num(value))
+            return _finite(value)
         return str(term.names()[int(value)].removeprefix(f"{self._label(j)}="))
 
     def to_record(self) -> dict[str, Any]:

@@ -24,6 +24,7 @@ class Profile:
         self._sizes, self._shares = sizes, np.array(sizes, np.float64) / sum(sizes)
         self._means, self._overall = means, self._shares @ means
         self._gaps = (means - self._overall) * scales
+        self._is_level = np.array([feature.kind == "level" for feature in self._features])
 
     def by_cluster(self) -> list[dict[str, float | str]]:
         """Dates and times are text."""
@@ -51,7 +52,7 @@ class Profile:
     def table(self, most: int) -> Listing:
         shown = np.argsort(-(self._shares @ self._gaps**2), kind="stable")[:most].tolist()
         means = np.vstack((self._overall, self._means[:_MOST_ACROSS]))
-        body = [[self._name(j), *self._row(j, means[:, j])] for j in shown]
+        body = [[self._name(j), *(self._text(j, mean) for mean in means[:, j])] for j in shown]
         title = "Means"
         title += f" of the largest {_MOST_ACROSS} clusters" * (len(self._sizes) > _MOST_ACROSS)
         title += ", with the features that differ most first"
@@ -61,8 +62,7 @@ class Profile:
     def _traits(self, k: int) -> str:
         gaps, traits = self._gaps[k], {}
         # Of a category, the level that a cluster has says more than one that it lacks.
-        is_level = np.array([feature.kind == "level" for feature in self._features])
-        sizes = np.where(is_level, 2**0.5 * gaps.clip(0), np.abs(gaps))
+        sizes = np.where(self._is_level, 2**0.5 * gaps.clip(0), np.abs(gaps))
         for j in np.argsort(-sizes, kind="stable")[: 4 * _MOST_TRAITS].tolist():
             column = self._features[j].columns[0]
             key = column if self._features[j].kind in ("level", "number") else self._name(j)
@@ -72,7 +72,7 @@ class Profile:
 
     def _trait(self, j: int, k: int) -> str:
         name, text = self._name(j), self._text(j, self._means[k, j])
-        if j not in self._terms:
+        if j not in self._terms or self._kinds[name] is Kind.BOOLEAN:
             return f"{name} ({text})"
         is_moment = self._kinds[name] in (Kind.DATE, Kind.TIME)
         words = ("early", "late") if is_moment else ("low", "high")
@@ -82,17 +82,15 @@ class Profile:
         name = self._terms[j].column if j in self._terms else self._features[j].name
         return f"feature {name}" if self._features[j].kind == "sparse" else name
 
-    def _row(self, j: int, means: Floats) -> list[str]:
-        return [self._text(j, mean) for mean in means.tolist()]
-
     def _text(self, j: int, mean: float) -> str:
         if (term := self._terms.get(j)) is None:
             is_amount = self._features[j].kind == "sparse"
             return cell_text(Kind.NUMBER, mean, 3) if is_amount else f"{mean:z.0%}"
+        if (kind := self._kinds[term.column]) is Kind.BOOLEAN:
+            return f"{mean:z.0%}"
         # A column far from 0 needs more digits to show how its clusters differ.
         own = self._means[:, j]
         extra = np.log10(max(1.0, np.abs(own).max() / (np.ptp(own) or np.inf)))
-        kind = self._kinds[term.column]
         digits = 3 + int(min(extra, 12 if kind is Kind.NUMBER else 0))
         mean = 0.0 if abs(mean) < 1e-12 * np.abs(own).max() else mean
         return cell_text(kind, unscaled(term, mean), digits)
