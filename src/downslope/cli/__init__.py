@@ -8,9 +8,11 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from contextvars import copy_context
 
 from downslope.cli.arguments import parse
 from downslope.errors import DataError, DivergenceError, OptionError
+from downslope.training.options.keywords import on_command_line
 
 FAILED, BAD_OPTIONS, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 
@@ -25,10 +27,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     command, arguments = parse(argv)
+    context = copy_context()
+    context.run(on_command_line.set, True)
     try:
         from downslope.cli import commands
 
-        getattr(commands, command)(**arguments)
+        context.run(getattr(commands, command), **arguments)
         sys.stdout.flush()
     except KeyboardInterrupt:
         return _fail("Interrupted.", INTERRUPTED)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from downslope.training.files import check_destination
 from downslope.training.fitting.evaluation import evaluate
 from downslope.training.model_file import fitted_parts, read_document, task_of, write_model
 from downslope.training.options.fit import Options
+from downslope.training.options.keywords import errors_worded, worded
 from downslope.training.options.whereabouts import table_options
 from downslope.training.pipeline import run_training
 from downslope.training.predicting.outputs import Columns, Outputs
@@ -47,9 +48,10 @@ def train(
         OptionError: If an option is unknown or cannot work.
         DivergenceError: If a learning rate that was given is too large.
     """
-    predictor, training, run = run_training(
-        data, Options.of({"target": target, **options}), callback
-    )
+    with errors_worded():
+        predictor, training, run = run_training(
+            data, Options.of({"target": target, **options}), callback
+        )
     for concern in run.concerns:
         warnings.warn(concern, stacklevel=2)
     return Model(predictor, training, run)
@@ -84,9 +86,10 @@ class Shown:
 
     @staticmethod
     def _predicted(predictions: Outputs) -> Columns:
-        chunks = list(predictions)
+        with errors_worded():
+            chunks = list(predictions)
         for note in predictions.notes():
-            warnings.warn(note, DataWarning, stacklevel=3)
+            warnings.warn(worded(note), DataWarning, stacklevel=3)
         return {name: np.concatenate([c[name] for c in chunks]) for name in predictions.names}
 
 
@@ -141,7 +144,7 @@ class Model(Shown):
     @property
     def notes(self) -> list[str]:
         """What was decided for the user, then anything to worry about."""
-        return [*self.training.notes, *(finding.message for finding in self.training.findings)]
+        return list(map(worded, self.training.messages))
 
     def predict(self, data: Any, **reading: Any) -> NDArray[Any]:
         """One prediction for each row, in order: a number, or the likeliest class."""
@@ -165,7 +168,8 @@ class Model(Shown):
 
     def predictions(self, data: Any, interval: float | None = None, **reading: Any) -> Predictions:
         """The columns that `downslope predict` writes, to go through a chunk at a time."""
-        return Predictions(self.predictor, data, *table_options(reading), interval)
+        with errors_worded():
+            return Predictions(self.predictor, data, *table_options(reading), interval)
 
     def inference(self, level: float = 0.95) -> dict[str, Any] | None:
         """Each coefficient's "standard_error", "p_value", "lower" and "upper".
@@ -186,7 +190,9 @@ class Model(Shown):
 
     def evaluate(self, data: Any, **reading: Any) -> Evaluation:
         """Score the model on a table that has the target. `.scores["r2"]` is one metric."""
-        return evaluate(self.predictor, data, *table_options(reading))[0]
+        with errors_worded():
+            found = evaluate(self.predictor, data, *table_options(reading))[0]
+        return replace(found, notes=tuple(map(worded, found.notes)))
 
     def summary(self, most_features: int = 200) -> str:
         """What `downslope fit` prints. Past `most_features`, those with the largest effect."""
@@ -217,7 +223,7 @@ class Model(Shown):
             ],
             "rate_search": search and _search_as_dict(search),
             "findings": [asdict(f) | {"columns": list(f.columns)} for f in training.findings],
-            "notes": self.notes,
+            "notes": training.messages,
         }
 
     def save(self, path: str | PathLike[str]) -> None:

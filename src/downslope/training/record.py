@@ -90,6 +90,10 @@ class Training:
         return {name: s for name, s in (parts | {"test": self.test}).items() if s is not None}
 
     @property
+    def messages(self) -> list[str]:
+        return [*self.notes, *(finding.message for finding in self.findings)]
+
+    @property
     def leaks(self) -> tuple[str, ...]:
         """The columns that give the target away."""
         return tuple(name for f in self.findings if f.kind == "leak" for name in f.columns)

@@ -23,7 +23,7 @@ def test_early_stopping_watches_validation_rows_and_keeps_the_best_epoch():
     assert "early" in model.training.stop.reason
     losses = model.run.result.history.validation_loss
     assert model.metrics["validation"]["mse"] == pytest.approx(losses.min())
-    with pytest.raises(OptionError, match="--validation-size"):
+    with pytest.raises(OptionError, match="validation_size"):
         train(table, "y", early_stopping=True, validation_size=0)
 
 

@@ -101,7 +101,7 @@ def test_time_holds_out_the_latest_rows_and_a_random_split_of_dates_is_remarked_
     by_time = train(path, "y", time="day", cv=3)
     assert sorted(days[by_time.run.sample.rows]) == list(range(160, 200))
     assert not any("flatter" in note for note in by_time.notes)
-    assert any("flatter" in note and "--time" in note for note in train(path, "y").notes)
+    assert any("flatter" in note and "time=" in note for note in train(path, "y").notes)
 
 
 def test_a_split_that_loses_a_class_names_it():

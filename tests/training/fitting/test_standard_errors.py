@@ -109,7 +109,7 @@ def test_intervals_for_a_log_target_cover_new_rows():
     [
         ({}, {"alpha": 0.1}, "penalty"),
         ({}, {"loss": "huber"}, "Huber"),
-        ({}, {"standard_errors": "none"}, "--standard-errors is none"),
+        ({}, {"standard_errors": "none"}, "standard_errors is none"),
         ({}, {"solver": "batch", "epochs": 2, "tol": None}, "stopped short"),
         ({"twin": healthy()["a"] * 2}, {"penalty": "none"}, "not unique"),
         ({"y": healthy()["b"] > 0}, {"penalty": "none"}, "predicted perfectly"),

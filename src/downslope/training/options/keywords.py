@@ -1,16 +1,21 @@
-"""From flat keywords to records of options, and the checks that speak of them as flags."""
+"""From flat keywords to records of options, and how messages speak of them.
+
+Messages are written, and saved, with flags. A Python caller sees them `worded` with keywords.
+"""
 
 from __future__ import annotations
 
 import math
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import fields
 from difflib import get_close_matches
 from typing import Any, TypeVar
 
 from downslope.checks import is_finite
-from downslope.errors import OptionError
+from downslope.errors import DataError, OptionError
 
 Record = TypeVar("Record")
 
@@ -18,6 +23,19 @@ Record = TypeVar("Record")
 RENAMED = {"max_iter": "epochs", "random_state": "seed"}
 # Flags that are methods of a model in Python.
 _METHODS = {"model": "save", "report": "report"}
+_SWITCHES = {"balance_classes", "day_first", "early_stopping", "header", "keep_codes"}
+_SWITCHES |= {"log_target", "positive"}
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_CHOICE = (
+    "auto|none|classical|robust|ridge|elastic-net|squared|poisson|gamma|tweedie|huber|quantile"
+)
+# What is quoted is the user's own text, or a whole command.
+_FLAG = re.compile(
+    rf"(?<!\w)(?:{_QUOTED}|`[^`]*`)|(?<![^\s(])--(?!output)(?P<name>[a-z][a-z0-9-]+)(?![\w-]|\.\w)"
+    rf"(?: (?P<literal>\d+(?:\.\d+)?\b|{_QUOTED})| (?P<choice>(?:{_CHOICE})\b|[.,])|(?P<is> is | must ))?"
+)
+
+on_command_line = ContextVar("on_command_line", default=False)
 
 
 def deal(keywords: Mapping[str, Any], records: Collection[Any]) -> list[Any]:
@@ -33,6 +51,32 @@ def keywords_of(record: Any) -> dict[str, str]:
 
 def flag(keyword: str) -> str:
     return "--" + keyword.replace("_", "-")
+
+
+def worded(message: str) -> str:
+    """The message with `drop=` for `--drop`, unless a command is running."""
+    return message if on_command_line.get() else _FLAG.sub(_as_keyword, message)
+
+
+@contextmanager
+def errors_worded() -> Iterator[None]:
+    try:
+        yield
+    except (DataError, OptionError) as error:
+        if type(error) in (DataError, OptionError):
+            error.args = (worded(str(error)),)
+        raise
+
+
+def _as_keyword(found: re.Match[str]) -> str:
+    if not found["name"]:
+        return found[0]
+    name = found["name"].replace("month-first", "no-day-first").replace("-", "_")
+    if found["is"]:
+        return name + found["is"]
+    if name.startswith("no_") or name in _SWITCHES:
+        return f"{name.removeprefix('no_')}={name in _SWITCHES}"
+    return f"{name}={found['literal'] or (repr(found['choice']) if found['choice'] else '')}"
 
 
 def renamed(keywords: Mapping[str, Any]) -> dict[str, Any]:

@@ -6,6 +6,8 @@ import textwrap
 import unicodedata
 from collections.abc import Iterable
 
+from downslope.training.options.keywords import worded
+
 WIDTH = 100
 _LONGEST_NAME = 48
 
@@ -38,7 +40,7 @@ def bullets(title: str, sentences: Iterable[str]) -> list[str]:
     wrapper = textwrap.TextWrapper(
         WIDTH, "  - ", "    ", break_long_words=False, break_on_hyphens=False
     )
-    lines = [line for sentence in sentences for line in wrapper.wrap(printable(sentence))]
+    lines = [line for sentence in sentences for line in wrapper.wrap(printable(worded(sentence)))]
     return [title, *lines] if lines else []
 
 
