@@ -23,6 +23,7 @@ FEWEST_ROWS_TO_SEARCH = 20
 # A penalty clearly helps if it takes this share off the loss, and does so across the folds.
 CLEAR_GAIN = 0.01
 CLEAR_STANDARD_ERRORS = 2.0
+_MANY_CLASSES = 20
 _NEEDS = {
     Status.SEPARATED: "there is no finite optimum without one",
     Status.STALLED: "training finds no optimum without one",
@@ -79,24 +80,39 @@ def _descends_by_hand(options: Options) -> bool:
 def _automatic(dataset: Dataset, design: Design, objective: Objective) -> Chosen:
     n_rows, n_features = design.train.size, objective.rows.n_columns
     searches = may_search(dataset, design.train, n_features)
-    plain, need = None, "there are more coefficients than rows"
-    if n_features + dataset.options.coefficients.intercept <= n_rows:
-        plain = objective.solve(0.0)
-        need = _NEEDS.get(plain.status, "") if objective.loss.can_separate else ""
-    if need:
+    if n_features + dataset.options.coefficients.intercept > n_rows:
         curve = cross_validated(dataset, design.train, objective) if searches else None
-        # Without a search: a standard normal prior on each standardised coefficient.
-        alpha = 1 / max(objective.rows.total_weight, n_rows) if curve is None else _best(curve)
-        how = "" if curve is None else "; cross-validation chose its strength"
-        return Chosen(PenaltyChoice("ridge", alpha, 0.0, f"because {need}{how}"), curve, plain)
+        return Chosen(
+            _needed("there are more coefficients than rows", curve, objective, n_rows), curve
+        )
+    curve = None
+    # Among many classes some nearly always separate, which a fit with no penalty is slow to find.
+    if searches and objective.loss.n_scores > _MANY_CLASSES:
+        curve = cross_validated(dataset, design.train, objective)
+        if curve and (choice := _if_it_helps(curve)).alpha:
+            return Chosen(choice, curve)
+    plain = objective.solve(0.0)
+    if objective.loss.can_separate and plain.status in _NEEDS:
+        curve = curve or (cross_validated(dataset, design.train, objective) if searches else None)
+        return Chosen(_needed(_NEEDS[plain.status], curve, objective, n_rows), curve, plain)
     if not searches:
         return Chosen(_none("because rows far outnumber coefficients"), None, plain)
-    curve = None
     if n_rows >= FEWEST_ROWS_TO_SEARCH:
         curve = cross_validated(dataset, design.train, objective, or_none=True)
     if curve is None:
         return Chosen(_none("because there are too few rows to judge one"), None, plain)
     return Chosen(_if_it_helps(curve), curve, plain)
+
+
+def _needed(
+    why: str, curve: PenaltyCurve | None, objective: Objective, n_rows: int
+) -> PenaltyChoice:
+    if curve is None:  # a standard normal prior on each standardised coefficient
+        return PenaltyChoice(
+            "ridge", 1 / max(objective.rows.total_weight, n_rows), 0.0, f"because {why}"
+        )
+    reason = f"because {why}; cross-validation chose its strength"
+    return PenaltyChoice("ridge", _best(curve), 0.0, reason)
 
 
 def _if_it_helps(curve: PenaltyCurve) -> PenaltyChoice:
