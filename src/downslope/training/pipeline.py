@@ -78,7 +78,7 @@ def _run(
     dataset, notes = _read(place, source, options)
     pool, test = _hold_out(dataset)
     part, asked = _set_aside(dataset, pool), options.validation
-    encoder = dataset.learn(part.train)
+    encoder = dataset.learn(part.train, reported=True)
     notes += [*_split_notes(dataset, test), *encoder.notes]
     # All that needs the table comes first, so that the last fit can free it.
     sample = sample_to_diagnose(dataset, encoder, part.train)

@@ -103,6 +103,13 @@ def test_a_calendar_part_that_a_column_already_gives_is_not_repeated():
     assert len(columns) == 1 + 1 + 6
 
 
+@pytest.mark.parametrize(("every", "n_months"), [("YS", 0), ("MS", 11), ("ME", 11), ("BMS", 11)])
+def test_dates_that_stand_for_months_or_years_have_no_weekday(every, n_months):
+    _, columns = learned({"day": pd.date_range("1980", periods=40, freq=every).repeat(20)})
+    assert len(columns) == 1 + n_months
+    assert not any("weekday" in name for name in columns)
+
+
 def test_text_becomes_its_common_words():
     texts = [f"Order{i}: {'GOOD, good' if i % 3 else 'Los Angeles'} 猫" for i in range(60)]
     encoder, columns = learned({"t": [*texts, None]})

@@ -37,6 +37,8 @@ def learn_encoder(
     options: FeatureOptions | None = None,
     exclude: Iterable[str] = (),
     rows: Shelf[Any] | None = None,
+    *,
+    is_for_a_fold: bool = False,
 ) -> Encoder:
     """Learn how to turn the table's columns into features.
 
@@ -44,12 +46,14 @@ def learn_encoder(
         exclude: Exact names of columns that have another role, such as the target.
         rows: For each chunk, a weight for each row, or True or False. Nothing is learned from
             rows of weight 0. By default all rows are used.
+        is_for_a_fold: Whether it will encode this table alone, and its notes go unread.
     """
     options = options or FeatureOptions()
     choice = choose(table, options, exclude)
     training = TrainingRows(table, rows)
     learners = [_Learner(table.columns[name], training, choice) for name in choice.used]
-    inquiries = (learner.factors() for learner in learners)
+    is_brief = is_for_a_fold and options.degree == 1 and not choice.pairs
+    inquiries = (each.brief_factors() if is_brief else each.factors() for each in learners)
     found = inquire(training.shelf, inquiries, min(table.n_rows, SAMPLE_ROWS))
     factors = dict(zip(choice.used, found, strict=True))
     missing_together = _grouped((each.missing, each.name) for each in learners if each.missing)
@@ -114,6 +118,13 @@ class _Learner:
         self.missing: tuple[int, int] | None = None
         self.why_unused = _NO_REPEATS
         self.remarks: list[str] = []
+
+    def brief_factors(self) -> Inquiry[list[Factor]]:
+        """Of numbers with no cell to fill and no knots, it is enough to see that they vary."""
+        is_plain = self.column.kind is Kind.NUMBER and self.name not in self._choice.knots
+        if is_plain and not self.column.n_missing and (yield self._rows.soon_varies(self.name)):
+            return [Number(self.name, self.column.low or 0.0, *self._scale())]
+        return (yield from self.factors())
 
     def factors(self) -> Inquiry[list[Factor]]:
         if self.column.n_missing == self._rows.table.n_rows:
@@ -194,4 +205,6 @@ class _Learner:
             )
         counts = low in (0, 1) and (high or 0) - (low or 0) + 1 == self._rows.table.n_rows
         if counts and len(values) >= 50 and len(self._choice.used) > 1:
-            self.remarks.append("The count in {} is used as a number. If it is an id, --drop it.")
+            self.remarks.append(
+                "The count in {} is used as a number. If it is an id, name it in --drop."
+            )

@@ -31,6 +31,7 @@ USUAL_KNOTS = 8
 Pairs = set[tuple[Any, int]]
 
 _ROWS_PER_PLACE = 20
+_MONTH = 25  # days, at least, between the first or last working days of two months
 _LEAST_SPAN = {Cycle.MONTH: 540 * DAY, Cycle.WEEKDAY: 14 * DAY, Cycle.HOUR: 2 * DAY}
 
 
@@ -86,6 +87,9 @@ def calendar(
     """The cycles that the rows go through more than once, and that no other column gives."""
     span = distribution.values[-1] - distribution.values[0]
     cycles = [cycle for cycle in Cycle if span >= _LEAST_SPAN[cycle]]
+    # Dates that are never close stand for months or years, and their weekdays are an accident.
+    if Cycle.WEEKDAY in cycles and np.diff(np.unique(distribution.values // DAY)).min() >= _MONTH:
+        cycles.remove(Cycle.WEEKDAY)
     seconds = np.concatenate(sample)
     terms = []
     for cycle in [Cycle.HOUR] if column.kind is Kind.TIME else cycles:

@@ -110,6 +110,15 @@ class TrainingRows:
             sampled = Question(lambda rows: [rows.weights[rows.picks]])
             self._weights = np.concatenate(ask(self.shelf, sampled))
 
+    @staticmethod
+    def soon_varies(name: str) -> Question:
+        """Whether a number column differs among the first few rows of some chunk."""
+        return Question(
+            lambda rows: len(set(rows.chunk.numbers(name).take(rows.picks[:8]).tolist())) > 1,
+            max,
+            bool,
+        )
+
     def values(self, name: str) -> Inquiry[tuple[list[Floats], Distribution, tuple[int, int]]]:
         """A number column's sample by chunk, its distribution, and its missing cells.
 

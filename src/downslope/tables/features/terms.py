@@ -105,7 +105,8 @@ class Number(Dense):
     def fallbacks(self, chunk: Chunk) -> Fallbacks:
         raw = chunk.numbers(self.column)
         yield "missing, filled with the training median", np.isnan(raw)
-        yield "too low for a logarithm, taken as the lowest in training", self._outside(raw)
+        if self.scale in (Scale.LOG, Scale.LOG1P):
+            yield "too low for a logarithm, taken as the lowest in training", self._outside(raw)
 
 
 @dataclass(frozen=True)

@@ -18,16 +18,16 @@ _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
 def part_of(table: pa.Table, names: Sequence[str], request: Request) -> Part:
-    pairs = zip(names, table.combine_chunks().columns, strict=True)
-    columns = {
-        name: cells_of(column.chunk(0), request.wants_text(name)) if len(column) else np.empty(0)
-        for name, column in pairs
-    }
-    return Part(table.num_rows, columns).packed()
+    cells = map(cells_of, table.columns, map(request.wants_text, names))
+    return Part(table.num_rows, dict(zip(names, cells, strict=True))).packed()
 
 
-def cells_of(array: pa.Array, as_text: bool) -> Any:
+def cells_of(array: pa.Array | pa.ChunkedArray, as_text: bool) -> Any:
     """Numbers, Dates or Labels. A duration is a number of seconds."""
+    if not len(array):
+        return np.empty(0)
+    if isinstance(array, pa.ChunkedArray):
+        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
     kind = array.type
     if kind == pa.float64() and not as_text:
         return _values(array, np.float64, np.nan)

@@ -4,6 +4,7 @@ Python's `csv` module reads small files, and says what any text means. Arrow rea
 large file many times faster, and hands back any block that is in the least irregular.
 """
 
+import re
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -19,10 +20,11 @@ from downslope.tables.formats.layout import Row, find_layout, note_empty_rows, w
 from downslope.tables.formats.parts import Part, Request
 from downslope.tables.formats.streams import count_lines
 from downslope.tables.labels import Labels
+from downslope.tables.names import name_key
 
 _HEAD_BYTES = 2**17
-_HEAD_LINES = 5
-_WIDE_COLUMNS, _WIDE_ROWS = 500, 2048
+_HEAD_LINES, _KNOWN_HEAD_LINES = 5, 20
+_WIDE_COLUMNS, _WIDE_ROWS = 250, 6000
 _MOST_BYTES = 2**26
 _MOST_WORKERS = 8
 
@@ -30,9 +32,9 @@ _MOST_WORKERS = 8
 def read_delimited(blocks: Iterator[bytes], request: Request) -> Iterator[Part]:
     blocks = _whole_records(blocks)
     first = next(_joined(blocks, _HEAD_LINES), b"")
-    reader = _Reader(_head(first).decode(), request)
+    reader = _Reader(_head(first, request).decode(), request)
     yield Part(0, dict.fromkeys(reader.names))
-    is_large = len(first) >= streams.SMALL_BYTES // (4 if request.is_one_of_many else 1)
+    is_large = len(first) >= streams.SMALL_BYTES // (32 if request.is_one_of_many else 1)
     blocks = chain([first.split(b"\n", reader.line - 1)[-1]], blocks)
     parts = reader.parse_quickly(blocks) if is_large else map(reader.parse, blocks)
     del first
@@ -44,12 +46,22 @@ def read_delimited(blocks: Iterator[bytes], request: Request) -> Iterator[Part]:
     reader.note_oddities()
 
 
-def _head(text: bytes) -> bytes:
+def _head(text: bytes, request: Request) -> bytes:
     """Whole lines from the start: enough bytes for narrow rows, and enough rows of wide ones."""
+    if request.is_one_of_many and not request.options.skip_lines:
+        # Under a header that is known there is little to find out, and files may be thousands.
+        names = re.split(r"[,;|\t]", text[: _after_lines(text, 1)].decode().replace('"', ""))
+        if request.known_names.issuperset(map(name_key, names)):
+            return text[: _after_lines(text, _KNOWN_HEAD_LINES)]
+    end = max(_after_lines(text, _HEAD_LINES) - 1, _HEAD_BYTES)
+    return text[: text.find(b"\n", end) + 1 or len(text)]
+
+
+def _after_lines(text: bytes, count: int) -> int:
     end = 0
-    for _ in range(_HEAD_LINES):
+    for _ in range(count):
         end = text.find(b"\n", end) + 1 or len(text)
-    return text[: text.find(b"\n", max(end - 1, _HEAD_BYTES)) + 1 or len(text)]
+    return end
 
 
 def _whole_records(blocks: Iterator[bytes]) -> Iterator[bytes]:

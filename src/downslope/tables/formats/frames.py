@@ -21,14 +21,14 @@ def read_frame(data: Any, request: Request) -> Parts:
     if len(lengths) > 1:
         raise DataError(f"The columns differ in length, from {min(lengths)} to {max(lengths)}.")
     n_rows, step = max(lengths, default=0), rows_per_part(len(names))
-    convert = _from_array if isinstance(data, Mapping) else _from_series
+    as_text = list(map(request.wants_text, names))
+    columns = list(map(_as_array_if_numbers, columns, as_text))
     for start in range(0, n_rows, step):
-        cells = {
-            name: convert(column[start : start + step], request.wants_text(name))
-            for name, column in zip(names, columns, strict=True)
-        }
+        cells = map(_cells, (column[start : start + step] for column in columns), as_text)
         request.progress.share = min(1.0, (start + step) / n_rows)
-        yield Part(min(step, n_rows - start), cells)
+        part = Part(min(step, n_rows - start), dict(zip(names, cells, strict=True)))
+        # Training passes over a column many times, and a frame may hold its cells far apart.
+        yield part if request.for_model else part.packed()
 
 
 def _columns(data: Any) -> tuple[list[Any], list[Any]]:
@@ -51,6 +51,18 @@ def _columns(data: Any) -> tuple[list[Any], list[Any]]:
     return frame.columns, list(frame.iter_columns())
 
 
+def _as_array_if_numbers(column: Any, as_text: bool) -> Any:
+    """Most often a view. A wide frame has many pieces, and each call on a series is slow."""
+    if isinstance(column, np.ndarray) or as_text or not column.dtype.is_numeric():
+        return column
+    array = column.to_numpy()
+    return array if array.dtype.kind in "fiu" else column
+
+
+def _cells(column: Any, as_text: bool) -> Any:
+    return (_from_array if isinstance(column, np.ndarray) else _from_series)(column, as_text)
+
+
 def _from_series(series: Any, as_text: bool) -> Any:
     import narwhals as nw
 
@@ -65,7 +77,19 @@ def _from_series(series: Any, as_text: bool) -> Any:
         # A frame's own categories stay categories, even when they are numbers.
         codes, values = factorised(series)
         return Categories(_as_text(Labels(codes.astype(np.int32), values)))
+    if dtype in (nw.String, nw.Date) and not _holds_objects(series.to_native()):
+        from downslope.tables.formats.arrow import cells_of
+
+        return cells_of(series.to_arrow(), as_text)
     return _from_objects(series.to_list())
+
+
+def _holds_objects(native: Any) -> bool:
+    """pandas may keep text as Python objects, and with them anything else."""
+    return (
+        str(kind := getattr(native, "dtype", "")) == "object"
+        or getattr(kind, "storage", "") == "python"
+    )
 
 
 def factorised(series: Any) -> tuple[NDArray[Any], list[Any]]:

@@ -7,7 +7,7 @@ times faster, as long as each key keeps to the one plain type that it had before
 import json
 import re
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -88,7 +88,7 @@ class _Reader:
         self.request.check_fullness(len(rows), len(keys), len(text))
         columns, self._types = {}, {}
         for key, name in zip(keys, names, strict=True):
-            cells = [row.get(key) for row in rows]
+            cells = list(map(dict.get, rows, repeat(key)))
             types = self._types[key] = set(map(type, cells)) - {type(None)}
             if types & {list, dict}:
                 self.nested[key] = None

@@ -149,4 +149,5 @@ def filled_rows(part: Part) -> Mask:
 
 
 def rows_per_part(n_columns: int) -> int:
-    return max(256, _CELLS_PER_PART // max(n_columns, 8))
+    """Every part costs some time for each column, so those of a wide table have more cells."""
+    return max(256, _CELLS_PER_PART * min(4, 1 + n_columns // 256) // max(n_columns, 8))

@@ -1,7 +1,7 @@
 """Dates and times of day as people write them, read as seconds since 1970 or since midnight."""
 
 import re
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Any
 
 import numpy as np
@@ -61,13 +61,14 @@ def date_shapes(shape: str) -> dict[Kind, re.Match[str]]:
 def read_dates(texts: list[str], shape: re.Match[str], day_first: bool) -> Floats:
     """The seconds of texts that share a shape, with NaN for any that the calendar lacks."""
     parts = {name: text for name, text in shape.groupdict().items() if text}
-    digits = np.array(texts).view(np.uint32).reshape(len(texts), -1).astype(np.int64) - ord("0")
+    letters = np.frombuffer("".join(texts).encode("ascii", "replace"), np.uint8)
+    digits = (letters.reshape(len(texts), -1) - ord("0")).T
 
     def field(name: str, default: int = 0) -> NDArray[Any]:
         if name not in parts:
-            return np.full(len(texts), default)
-        places = 10 ** np.arange(len(parts[name]))[::-1]
-        return np.asarray(digits[:, slice(*shape.span(name))] @ places)
+            return np.array([default])
+        first, *others = digits[slice(*shape.span(name))]
+        return reduce(lambda number, digit: 10 * number + digit, others, first.astype(np.int64))
 
     hours, minutes, seconds = field("hours"), field("minutes"), field("seconds")
     valid = (hours <= (12 if "half" in parts else 24)) & (minutes < 60) & (seconds <= 60)
@@ -84,7 +85,7 @@ def read_dates(texts: list[str], shape: re.Match[str], day_first: bool) -> Float
             month = month + _MONTH_NUMBERS[parts["name"][:3].lower()]
         if "first" in parts:
             day, month = map(field, ("first", "second") if day_first else ("second", "first"))
-        clock += _midnights(year, month, day)
+        clock = clock + _midnights(year, month, day)
     return np.asarray(clock + field("fraction") / 10 ** len(parts.get("fraction", "")))
 
 

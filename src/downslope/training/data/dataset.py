@@ -73,7 +73,7 @@ class Dataset(Labelled):
             splitter = TimeSplitter(splitter.seed, table, table.find(asked.time))
         return cls(**vars(labelled), options=options, splitter=splitter, group=group)
 
-    def learn(self, train: Part) -> Encoder:
+    def learn(self, train: Part, *, reported: bool = False) -> Encoder:
         """Learn all the preprocessing from these rows and no others."""
         exclude = [*(column.name for column in self.outcome.columns), *filter(None, [self.group])]
         rows = (
@@ -81,7 +81,8 @@ class Dataset(Labelled):
             if self.outcome.weights
             else train.masks
         )
-        return learn_encoder(self.table, self.options.features, exclude=exclude, rows=rows)
+        features = self.options.features
+        return learn_encoder(self.table, features, exclude, rows, is_for_a_fold=not reported)
 
     def design(self, encoder: Encoder, train: Part, *, last: bool = False) -> Design:
         """Encode every row. If `last`, the table is emptied on the way, to halve the memory."""

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from downslope.arrays import Floats
+from downslope.arrays import Floats, Indices
 from downslope.objective.formulas import HUBER, MULTINOMIAL, QUANTILE
 from downslope.objective.loss import Loss
 from downslope.phrases import listed
@@ -20,6 +21,7 @@ from downslope.training.record import Finding
 # chi-squared of 2 degrees of freedom; 18.4 is a probability of 1 in 10,000).
 CURVED_SHARE, CURVED_STATISTIC = 0.02, 18.4
 LARGEST_INFLATION = 10.0
+_CELLS_AT_ONCE = 2**14
 
 
 @dataclass(frozen=True)
@@ -72,21 +74,15 @@ def _derivatives(loss: Loss, target: Floats, scores: Floats) -> Floats:
 
 def find_curves(sample: NumberSample) -> Finding | None:
     """Test, for each number column, whether adding its square and cube would help."""
-    curved = {}
-    for name, values in zip(sample.names, sample.numbers.T, strict=True):
-        # A few far rows would decide the test, and they are a finding of their own.
-        low, high = np.quantile(values, [0.01, 0.99])
-        if len(np.unique(values[(low <= values) & (values <= high)])) < 3:
-            continue
-        x = (np.clip(values, low, high) - low) / (high - low) - 0.5
-        tests = [
-            _score_test(x, slopes, curvature)
-            for slopes, curvature in zip(sample.slopes, sample.curvatures, strict=True)
-        ]
-        needed = CURVED_STATISTIC + 2 * np.log(len(sample.names) * len(tests))
-        shares = [share for share, statistic in tests if statistic > needed]
-        if shares and max(shares) > CURVED_SHARE:
-            curved[name] = max(shares)
+    step, curved = max(1, _CELLS_AT_ONCE // len(sample.numbers)), {}
+    needed = CURVED_STATISTIC + 2 * np.log(max(1, len(sample.names)) * len(sample.slopes))
+    for first in range(0, len(sample.names), step):
+        kept, x = _within_their_range(sample.numbers[:, first : first + step].T.copy())
+        line, bends = np.stack([x**0, x], axis=1), np.stack([x * x, x * x * x], axis=1)
+        tests = map(partial(_score_test, line, bends), sample.slopes, sample.curvatures)
+        shares = np.max([np.where(chi > needed, share, 0.0) for share, chi in tests], axis=0)
+        found = zip((first + kept).tolist(), shares.tolist(), strict=True)
+        curved |= {sample.names[j]: share for j, share in found if share > CURVED_SHARE}
     if not curved:
         return None
     names = sorted(curved, key=lambda name: -curved[name])
@@ -98,18 +94,35 @@ def find_curves(sample: NumberSample) -> Finding | None:
     )
 
 
-def _score_test(x: Floats, slopes: Floats, curvature: Floats) -> tuple[float, float]:
-    """The share of the residuals that x² and x³ explain beyond a line, and a robust chi-squared."""
-    line, bends = np.column_stack([x**0, x]), np.column_stack([x * x, x * x * x])
-    bends = bends - line @ _solved(line, curvature, line.T @ (bends * curvature[:, None]))
-    pull = bends.T @ slopes
-    total = float(slopes @ slopes) * len(x) / max(float(curvature.sum()), 1e-300)
-    share = pull @ _solved(bends, curvature, pull) / total if total else 0.0
-    return float(share), float(pull @ _solved(bends, slopes**2, pull))
+def _within_their_range(columns: Floats) -> tuple[Indices, Floats]:
+    """Which columns have three values to bend through, and those on a scale from −½ to ½."""
+    ordered = np.sort(columns)
+    # A few far rows would decide the test, and they are a finding of their own.
+    low, high = np.quantile(ordered, [0.01, 0.99], axis=1, keepdims=True)
+    steps = (low <= ordered[:, :-1]) & (ordered[:, :-1] < ordered[:, 1:]) & (ordered[:, 1:] <= high)
+    kept = np.flatnonzero(steps.sum(axis=1) >= 2)
+    return kept, (np.clip(columns, low, high) - low)[kept] / (high - low)[kept] - 0.5
 
 
-def _solved(columns: Floats, weights: Floats, right: Floats) -> Floats:
-    return np.asarray(np.linalg.lstsq(columns.T @ (columns * weights[:, None]), right)[0])
+def _score_test(
+    line: Floats, bends: Floats, slopes: Floats, curvature: Floats
+) -> tuple[Floats, Floats]:
+    """The share of the residuals that x² and x³ explain beyond a line, and a robust chi-squared.
+
+    `line` and `bends` are (columns, 2, rows), and there is an answer for each column.
+    """
+    bends = bends - (bends * curvature) @ line.mT @ _inverse_products(line, curvature) @ line
+    pull = bends @ slopes
+    explained, statistic = (
+        np.einsum("ci,cij,cj->c", pull, _inverse_products(bends, weights), pull)
+        for weights in (curvature, slopes**2)
+    )
+    total = float(slopes @ slopes) * len(slopes) / max(float(curvature.sum()), 1e-300)
+    return explained / (total or np.inf), statistic
+
+
+def _inverse_products(terms: Floats, weights: Floats) -> Floats:
+    return np.linalg.pinv((terms * weights) @ terms.mT, hermitian=True)
 
 
 def find_collinear(sample: NumberSample, dependent: tuple[str, ...]) -> Finding | None:
@@ -129,7 +142,7 @@ def find_collinear(sample: NumberSample, dependent: tuple[str, ...]) -> Finding 
     return Finding(
         "collinear",
         f"Collinear columns: {listed(names)} can be told almost exactly from the others, so their "
-        "separate coefficients are unsteady, though predictions are not. --drop some, or try "
-        "--penalty ridge.",
+        "separate coefficients are unsteady, though predictions are not. Name some in --drop, "
+        "or try --penalty ridge.",
         tuple(names),
     )
