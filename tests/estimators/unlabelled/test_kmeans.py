@@ -79,6 +79,13 @@ def test_each_solver_finds_sorted_blobs_far_from_zero(solver):
     np.testing.assert_array_equal(model.labels_, model.predict(X + 1e9))
 
 
+def test_a_far_row_costs_the_history_no_digits():
+    X = np.random.default_rng(0).normal(size=(200, 3))
+    X[0] += 1e9
+    auto, batch = (ds.KMeans(4, init=X[:4], solver=s, tol=0).fit(X) for s in ("auto", "batch"))
+    np.testing.assert_allclose(auto.history_.loss, batch.history_.loss)
+
+
 def test_auto_counts_the_blobs_by_their_silhouette():
     X, _ = datasets.make_blobs(600, 8, centers=5, random_state=0)
     model = ds.KMeans("auto").fit(X)

@@ -34,6 +34,7 @@ def assert_matches_svd(model, X):
     [
         ((3000, 20), None, "auto"),
         ((900, 150), 4, "auto"),
+        ((720, 710), 3, "auto"),
         ((40, 300), 39, "auto"),
         ((200, 300), 5, "arpack"),
     ],
@@ -41,6 +42,15 @@ def assert_matches_svd(model, X):
 def test_matches_an_svd(shape, count, solver, offset):
     X = correlated(*shape) + offset
     assert_matches_svd(ds.PCA(count, svd_solver=solver).fit(X), X)
+
+
+@pytest.mark.parametrize("shape", [(20, 300), (20, 20)])
+def test_the_last_component_of_few_rows_has_no_variance(shape):
+    X = correlated(*shape)
+    model, values = ds.PCA().fit(X), np.linalg.svd(X - X.mean(axis=0), compute_uv=False)
+    np.testing.assert_allclose(model.singular_values_, values, rtol=1e-9, atol=1e-12)
+    np.testing.assert_allclose(model.components_ @ model.components_.T, np.eye(20), atol=1e-11)
+    np.testing.assert_allclose(model.inverse_transform(model.transform(X)), X, atol=1e-9)
 
 
 def test_small_components_keep_their_digits():

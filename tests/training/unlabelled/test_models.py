@@ -57,6 +57,11 @@ def test_clusters_are_counted_found_and_described_in_the_files_units():
     assert not model.account.warnings
 
 
+def test_a_yes_or_no_column_is_described_by_its_share():
+    frame, kind = shops()
+    assert "open (100%)" in ds.cluster(frame[["staff"]].assign(open=kind == 2)).summary()
+
+
 def test_one_cloud_is_not_passed_off_as_clusters():
     cloud = dict(zip("abcdef", np.random.default_rng(0).normal(size=(6, 500)), strict=True))
     assert "do not stand apart" in ds.cluster(cloud).notes[-1]

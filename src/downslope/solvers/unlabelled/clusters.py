@@ -6,6 +6,7 @@ needs only a pass or two over all the rows. "batch" and "minibatch" are the text
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial, reduce
@@ -37,8 +38,8 @@ Run = TypeVar("Run", Descended, Walk)
 _FEWEST_SAMPLED, _SAMPLED_PER_CLUSTER, _GROWTH = 4096, 40, 16
 # Past this `tail`, a few far rows hold much of the loss, and an even sample misjudges them.
 _HEAVY_TAIL = 4.0
-# Samples that favour far rows are drawn while each leaves less than this share of the loss.
-_WORTH_ANOTHER, _MOST_SAMPLES = 0.9, 8
+# A second sample of far rows, and each after it, must leave less than this share of the loss.
+_CLEARLY_BETTER, _MOST_SAMPLES = 0.99, 8
 # Where passes are cheap, the descent goes on to this share of `tol`.
 _ON_FEW_ROWS = 1e-4
 # Where the starts are all the work, each is left once a step gains less than this share.
@@ -117,16 +118,14 @@ class _Finder:
         self.look = partial(
             visit, rows, metric=self.metric, labelled=labelled and not rows.is_sparse
         )
-        self._start_from(stand_in(rows, self.size))
-
-    def _start_from(self, sample: Rows) -> None:
-        self.sample, self.points = sample, Points(sample, self.scales)
+        self.points = Points(stand_in(rows, self.size), self.scales)
 
     def automatic(self) -> Descended:
         tol, max_iter = self.search.tol, self.search.max_iter
         if self.rows.n_rows <= self.size:
             tol *= _ON_FEW_ROWS
-            walk = self._best_start(max(self.search.tol, _TO_JUDGE_A_START)).until(tol, max_iter)
+            rough = max(self.search.tol, _TO_JUDGE_A_START)
+            walk = self._best_start(self.points, rough, self.rng).until(tol, max_iter)
             standing, earlier = self.look(self.points.unscaled(walk.places)), walk.entries[:-1]
             last = descend(self.look, standing, max_iter - len(earlier), tol, self._revive)
             return replace(last, entries=earlier + last.entries)
@@ -137,7 +136,7 @@ class _Finder:
 
     def _from_samples(self) -> Floats:
         tol, size = self.search.tol, _GROWTH * self.size
-        centres = self.points.unscaled(self._best_start(tol).places)
+        centres = self.points.unscaled(self._best_start(self.points, tol, self.rng).places)
         while 4 * size <= self.rows.n_rows and size <= self.rows.most_sampled:
             look = partial(visit, self.rows.sample(size), metric=self.metric)
             found = descend(look, look(centres), self.search.max_iter, tol, self._revive)
@@ -145,35 +144,33 @@ class _Finder:
         return centres
 
     def textbook(self) -> Descended:
-        search, runs = self.search, []
         if self.start is None and self.rows.n_rows > self.size:
             self._with_far_rows(visit(self.rows, next(self._textbook_starts()), self.metric))
-        for centres in self._textbook_starts():
-            if search.solver == "batch":
-                first = self.look(centres)
-                runs.append(descend(self.look, first, search.max_iter, search.tol, self._revive))
-                continue
-            first = visit(self.sample, centres, self.metric)
-            centres, entries, converged = descend_in_batches(
-                self.rows, first, search.max_iter, search.tol, search.batch_size, self.rng
-            )
-            runs.append(Descended(self.look(centres), entries, converged))
-        return _least(runs)
+        return _least(map(self._by_the_book, self._textbook_starts()))
+
+    def _by_the_book(self, start: Floats) -> Descended:
+        search = self.search
+        if search.solver == "batch":
+            return descend(self.look, self.look(start), search.max_iter, search.tol, self._revive)
+        centres, entries, converged = descend_in_batches(
+            self.rows, start, self.metric, search, self.rng
+        )
+        return Descended(self.look(centres), entries, converged)
 
     def _with_far_rows(self, standing: Standing) -> Standing:
         """While a pass shows far rows, start again from a sample that holds them.
 
         The furthest hide the less far ones from a sample, until they have centres of their own.
         """
-        for _ in range(_MOST_SAMPLES):
+        for turn in range(_MOST_SAMPLES):
             if standing.tail <= _HEAVY_TAIL:
                 break
-            self._start_from(self._by_importance(standing))
-            other = self.look(self.points.unscaled(self._best_start(self.search.tol).places))
-            before = standing.loss - standing.gain
-            standing = other if other.loss - other.gain < before else standing
-            if other.loss - other.gain > _WORTH_ANOTHER * before:
+            points = Points(self._by_importance(standing, by_cluster=turn > 0), self.scales)
+            walk = self._best_start(points, self.search.tol, copy.deepcopy(self.rng))
+            other = self.look(points.unscaled(walk.places))
+            if turn and not other.next_loss < _CLEARLY_BETTER * standing.next_loss:
                 break
+            self.points, standing = points, min(standing, other, key=lambda each: each.next_loss)
         return standing
 
     def _textbook_starts(self) -> Iterator[Floats]:
@@ -182,8 +179,8 @@ class _Finder:
         points, draws = self.points, draws_for_seeds(self.search.n_init or 1, self.count, self.rng)
         return (points.unscaled(points.at(points.seeds(own[None])[0])) for own in draws)
 
-    def _best_start(self, tol: float) -> Walk:
-        points, max_iter = self.points, self.search.max_iter
+    def _best_start(self, points: Points, tol: float, rng: np.random.Generator) -> Walk:
+        max_iter = self.search.max_iter
         if self.start is not None:
             return Walk(points, points.scaled(self.start))
 
@@ -193,29 +190,30 @@ class _Finder:
 
         # Many centres make a start dearer, and its luck evens out among them.
         n_starts = self.search.n_init or max(1, min(64 // self.count, 4))
-        draws = draws_for_seeds(n_starts, self.count, self.rng)
-        size = 2 if self.sample.work * self.count > _WORTH_A_THREAD else 4
+        draws = draws_for_seeds(n_starts, self.count, rng)
+        size = 2 if points.sample.work * self.count > _WORTH_A_THREAD else 4
         shares = [draws[top : top + size] for top in range(0, n_starts, size)]
         return _least(in_order(best_of, shares, self.rows.n_threads))
 
     def _revive(self, centres: Floats, shares: Floats) -> Floats | None:
         """Put a centre that has no rows on the sampled row that is furthest from its own."""
         alive = Centres.at(centres[shares > 0], self.metric, self.rows.n_numbers)
-        squares = np.concatenate([nearest(block, alive)[1] for block in self.sample.blocks])
+        squares = np.concatenate([nearest(block, alive)[1] for block in self.points.sample.blocks])
         empty = np.flatnonzero(shares == 0)
         picked = furthest(squares[self.points.rows], len(empty), float(alive.vectors[-1].max()))
         centres = centres.copy()
         centres[empty[: len(picked)]] = self.points.unscaled(self.points.at(picked))
         return centres if len(picked) else None
 
-    def _by_importance(self, standing: Standing) -> Rows:
-        """A sample in three equal parts: by weight, by squared distance, and by cluster.
+    def _by_importance(self, standing: Standing, *, by_cluster: bool) -> Rows:
+        """A sample in equal parts: by weight, by squared distance, and if asked, by cluster.
 
-        Each row is weighted down by as much as it was favoured.
+        The last keeps the tiny groups that already have a centre. Each row is weighted down by as
+        much as it was favoured.
         """
         centres = Centres.at(standing.centres, self.metric, self.rows.n_numbers)
         loss, shares, n_jobs = standing.loss, standing.shares, self.rows.n_threads
-        rarities = 1 / np.where(shares > 0, np.count_nonzero(shares) * shares, np.inf)
+        rarities = by_cluster / np.where(shares > 0, np.count_nonzero(shares) * shares, np.inf)
 
         def favour(block: Block) -> Floats:
             labels, squares = nearest(block, centres, n_jobs)

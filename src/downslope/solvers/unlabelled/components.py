@@ -25,12 +25,14 @@ from downslope.rows.sweeps.second_moments import gram, written_out
 from downslope.rows.sweeps.survey import ROUNDING
 from downslope.rows.sweeps.sweep import added
 from downslope.rows.threads import in_order
-from downslope.solvers.unlabelled.krylov import Eigenpairs, leading_eigenpairs
+from downslope.solvers.unlabelled.krylov import Eigenpairs, leading_eigenpairs, orthonormal
 from downslope.solvers.unlabelled.samples import require_finite, working_on
 
 # Eigenvalues down to this share of the largest keep ten digits.
 _WELL_RESOLVED = 1e-5
 _DIRECT_IF_SPARSE, _DIRECT_IF_DENSE = 600, 2000
+# Past this size, a matrix's few leading vectors come sooner from its products.
+_FACTORED = 700
 _MOST_CELLS_COPIED, _MOST_CELLS = 2**25, 2**28
 _FIRST_GUESS, _LATER = 16, 10
 _PARTS, _FEWEST_COLUMNS, _ROWS_CENTRED = 8, 2048, 16
@@ -110,7 +112,7 @@ def _require_room(rows: Rows, n_vectors: int) -> None:
 
 def _directly(rows: Rows, scales: Floats, wanted: int | float) -> _Found:
     _require_room(rows, min(rows.n_rows, rows.n_columns))
-    return (_from_rows if rows.n_rows < rows.n_columns else _from_covariance)(rows, scales, wanted)
+    return (_from_covariance if rows.n_rows > rows.n_columns else _from_rows)(rows, scales, wanted)
 
 
 def _from_covariance(rows: Rows, scales: Floats, wanted: int | float) -> _Found:
@@ -166,9 +168,14 @@ def _from_rows(rows: Rows, scales: Floats, wanted: int | float) -> _Found:
     require_finite(products := reduce(added, in_order(multiply, parts, rows.n_threads)))
     means, total = rows.centre + offsets, float(products.trace())
     pairs = _leading(products, wanted)
-    if not _is_resolved(kept := pairs.values[: len(pairs.vectors)]):
+    # Centred rows span one direction fewer than there are rows, so any other serves as the last.
+    kept = pairs.values[: min(len(pairs.vectors), max(1, rows.n_rows - 1))]
+    if not _is_resolved(kept):
         return means, total, _singular_pairs(cells)
-    vectors = pairs.vectors / np.sqrt(kept)[:, None] @ cells
+    vectors = pairs.vectors[: len(kept)] / np.sqrt(kept)[:, None] @ cells
+    if len(kept) < len(pairs.vectors):
+        vectors = np.vstack((vectors, orthonormal(_random(1, rows.n_columns), vectors)))
+        pairs.values[-1] = 0.0
     return means, total, Eigenpairs(pairs.values, vectors)
 
 
@@ -205,7 +212,12 @@ def _count(wanted: int | float, variances: Floats, total: float) -> int:
 
 def _leading(matrix: Floats, wanted: int | float) -> Eigenpairs:
     """The vectors that are wanted, and at least their values."""
-    if isinstance(wanted, int) and (size := len(matrix)) > max(100, 10 * wanted):
+    size = len(matrix)
+    if isinstance(wanted, int) and size > max(_FACTORED, 100 * wanted):
+        found = leading_eigenpairs(lambda vectors: vectors @ matrix, _random(wanted, size), 1e-13)
+        if found.converged:
+            return found
+    if isinstance(wanted, int) and size > max(100, 10 * wanted):
         from scipy.linalg import eigh
 
         values, vectors = eigh(matrix, subset_by_index=(size - wanted - _LATER, size - 1))
@@ -214,6 +226,10 @@ def _leading(matrix: Floats, wanted: int | float) -> Eigenpairs:
     pairs = _eigenpairs(matrix)
     count = _count(wanted, pairs.values, float(matrix.trace()))
     return Eigenpairs(pairs.values, pairs.vectors[:count])
+
+
+def _random(count: int, size: int) -> Floats:
+    return np.random.default_rng(0).standard_normal((count, size))
 
 
 def _eigenpairs(matrix: Floats) -> Eigenpairs:

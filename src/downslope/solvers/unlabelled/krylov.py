@@ -14,8 +14,7 @@ import numpy as np
 from downslope.arrays import Floats
 from downslope.progress import report
 
-# A vector's error is about its residual over the distance to the next eigenvalue.
-_TOLERANCE, _ROUNDING = 1e-11, 1e-14
+_ROUNDING = 1e-14
 _MOST_ROUNDS = 500
 _SPARE, _BLOCKS_KEPT, _BLOCKS_HELD = 2, 4, 8
 
@@ -26,15 +25,20 @@ class Eigenpairs(NamedTuple):
     converged: bool = True
 
 
-def leading_eigenpairs(times: Callable[[Floats], Floats], start: Floats) -> Eigenpairs:
-    """As many pairs as `start` has rows. `times` maps rows of vectors to rows of products."""
+def leading_eigenpairs(
+    times: Callable[[Floats], Floats], start: Floats, tolerance: float = 1e-11
+) -> Eigenpairs:
+    """As many pairs as `start` has rows. `times` maps rows of vectors to rows of products.
+
+    A vector's error is about `tolerance` times its value, over the distance to the next value.
+    """
     count, size = start.shape
     width = min(size, count + _SPARE)
     room = min(size, _BLOCKS_HELD * width)
     basis, images, small = np.empty((room, size)), np.empty((room, size)), np.zeros((room, room))
     new, held = start, 0
     for round_ in range(_MOST_ROUNDS):
-        new = _orthonormal(new, basis[:held])[: room - held]
+        new = orthonormal(new, basis[:held])[: room - held]
         added, held = slice(held, held + len(new)), held + len(new)
         basis[added], images[added] = new, times(new)
         small[added, :held] = images[added] @ basis[:held].T
@@ -43,7 +47,7 @@ def leading_eigenpairs(times: Callable[[Floats], Floats], start: Floats) -> Eige
         vectors = turn[:count] @ basis[:held]
         residuals = turn[:count] @ images[:held] - values[:count, None] * vectors
         lengths = np.sqrt(np.vecdot(residuals, residuals))
-        is_open = lengths > _TOLERANCE * values[:count] + _ROUNDING * abs(values[0])
+        is_open = lengths > tolerance * values[:count] + _ROUNDING * abs(values[0])
         if not (is_open.any() and len(new)) or held == size:
             return Eigenpairs(values[:count], vectors)
         new = residuals[is_open]
@@ -56,7 +60,7 @@ def leading_eigenpairs(times: Callable[[Floats], Floats], start: Floats) -> Eige
     return Eigenpairs(values[:count], vectors, converged=False)
 
 
-def _orthonormal(vectors: Floats, basis: Floats) -> Floats:
+def orthonormal(vectors: Floats, basis: Floats) -> Floats:
     """Unit vectors for what these add to the basis, at right angles to it and to each other."""
     vectors, _ = _among_themselves(vectors / np.sqrt(np.vecdot(vectors, vectors))[:, None])
     for _ in range(2):

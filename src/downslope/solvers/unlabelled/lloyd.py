@@ -18,6 +18,7 @@ from downslope.rows.blocks.select import copy_rows
 from downslope.rows.blocks.span import Span, whole_span
 from downslope.rows.rows import Rows
 from downslope.rows.sweeps.nearest import FOURTHS, SQUARES, WEIGHT, Centres, Labels, add_nearest
+from downslope.solvers.unlabelled.options import Search
 from downslope.solvers.unlabelled.samples import require_finite
 
 # Loss, gradient norm and step, as a `History` lists them.
@@ -65,6 +66,10 @@ class Standing:
     def gain(self) -> float:
         """The least that Lloyd's step will take off the loss."""
         return float(self.shares @ self._squared_moves)
+
+    @property
+    def next_loss(self) -> float:
+        return self.loss - self.gain
 
     def entry(self, step: float = 1.0) -> Entry:
         return self.loss, 2 * float(np.sqrt(self.shares**2 @ self._squared_moves)), step
@@ -134,20 +139,19 @@ def descend(
 
 def descend_in_batches(
     rows: Rows,
-    start: Standing,
-    max_iter: int,
-    tol: float,
-    batch_size: int,
+    points: Floats,
+    metric: Floats,
+    search: Search,
     rng: np.random.Generator,
 ) -> tuple[Floats, list[Entry], bool]:
     """Sculley's mini-batch steps: each centre's rate is its new rows over all it has had.
 
     An epoch is one fresh draw of rows. It stops when a whole epoch has hardly moved the centres.
     """
-    points, metric, seen = start.centres, start.metric, np.zeros(len(start.centres))
+    seen, batch_size = np.zeros(len(points)), search.batch_size
     entries: list[Entry] = []
     count = min(rows.n_rows, _BATCHES_A_DRAW * batch_size)
-    while len(entries) < max_iter:
+    while len(entries) < search.max_iter:
         drawn = rows.sample(count, int(rng.integers(2**31))).blocks[0]
         span = whole_span(copy_rows(drawn, rng.permutation(drawn.n_rows)))
         before, steps = points, []
@@ -165,6 +169,6 @@ def descend_in_batches(
         loss, gradient_norm, step = np.average(table[:, 1:], 0, table[:, 0]).tolist()
         entries.append((loss, gradient_norm, step))
         report(len(entries), loss)
-        if seen @ ((points - before) ** 2 @ metric) <= tol * loss * seen.sum():
+        if seen @ ((points - before) ** 2 @ metric) <= search.tol * loss * seen.sum():
             return points, entries, True
     return points, entries, False

@@ -30,7 +30,7 @@ class Points:
     """
 
     def __init__(self, sample: Rows, scales: Floats) -> None:
-        self._shift, self.scales = sample.centre, scales
+        self.sample, self._shift, self._scales = sample, sample.centre, scales
         self.is_sparse = sample.is_sparse and sample.n_columns > _ALWAYS_DENSE
         if self.is_sparse:
             from scipy.sparse import vstack
@@ -67,11 +67,11 @@ class Points:
         return _as_array(self.cells[picked])
 
     def scaled(self, centres: Floats) -> Floats:
-        return (centres - self._shift) * self.scales
+        return (centres - self._shift) * self._scales
 
     def unscaled(self, places: Floats) -> Floats:
         """In the columns' own units."""
-        return places / np.where(self.scales > 0, self.scales, 1.0) + self._shift
+        return places / np.where(self._scales > 0, self._scales, 1.0) + self._shift
 
     def seeds(self, draws: Floats) -> Indices:
         """Greedy k-means++: of a few points drawn by squared distance, take the best; repeat.

@@ -1,7 +1,6 @@
 """Lloyd's steps on a sample, at the cost of one matrix product each.
 
-A step changes the clusters' sums only for the points that change sides. Its loss comes from inner
-products, which lose the digits of short distances, so a sweep over the rows has the last word.
+A step changes the clusters' sums only for the points that change sides.
 """
 
 from __future__ import annotations
@@ -16,6 +15,9 @@ from downslope.rows.sweeps.nearest import find_least
 from downslope.solvers.unlabelled.lloyd import Entry
 from downslope.solvers.unlabelled.points import Points
 
+# Inner products lose the digits of a squared distance below this share of the squared length.
+_SHORT = 1e-6
+
 
 class Walk:
     """One start's descent. `places` are its centres among the points, and `entries` its history."""
@@ -26,6 +28,7 @@ class Walk:
         self._shares = np.zeros(len(places))
         self._labels = np.full((2, len(points)), -1, np.int32)
         self._squares = np.empty(len(points))
+        self._rounding = _SHORT * float(points.weights @ points.lengths)
         self.entries: list[Entry] = []
         self._look()
 
@@ -37,7 +40,7 @@ class Walk:
         """Step until the next step would take less than `tol` of the loss off."""
         while len(self.entries) <= max_iter:
             has_revived = not self._shares.all() and self._revive()
-            if self._gain <= tol * self.loss and not has_revived:
+            if self._gain <= tol * self.loss + 1e-24 * self._rounding and not has_revived:
                 break
             self.places, self._next = self._next, self.places
             self._look()
@@ -49,8 +52,7 @@ class Walk:
         sparse = (cells.data, cells.indices, cells.indptr) if points.is_sparse else None
         products, lengths = points.products(-2 * self.places), np.vecdot(self.places, self.places)
         find_least(products, lengths, self._labels[1], self._squares)
-        self._squares += points.lengths
-        loss = max(0.0, float(points.weights @ self._squares))
+        loss = self._measure()
         self._gain, gradient_norm = _move(
             (dense, sparse),
             points.weights,
@@ -61,6 +63,18 @@ class Walk:
             self._next,
         )
         self.entries.append((loss, gradient_norm, 1.0))
+
+    def _measure(self) -> float:
+        """Add what `find_least` left out of the squared distances, and give the loss."""
+        points, squares = self._points, self._squares
+        squares += points.lengths
+        if (loss := float(points.weights @ squares)) > self._rounding:
+            return loss
+        spoiled = np.flatnonzero(squares < _SHORT * points.lengths)
+        for some in np.array_split(spoiled, 1 + len(spoiled) * self.places.shape[1] // 2**20):
+            gaps = points.at(some) - self.places[self._labels[1, some]]
+            squares[some] = np.vecdot(gaps, gaps)
+        return float(points.weights @ squares)
 
     def _revive(self) -> bool:
         empty = np.flatnonzero(self._shares == 0)
