@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import wraps
-from itertools import starmap
 from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
 from downslope.arrays import Floats, Indices
 from downslope.errors import CellError, DataError, OptionError
-from downslope.estimators.frames import FLOATS, Frame, as_frame
+from downslope.estimators.frames import Frame, as_frame
+from downslope.estimators.matrices import as_matrix, without_repeats
 from downslope.rows.blocks.block import Block
 from downslope.rows.devices import gpu_of, on_host, using
 
@@ -204,17 +202,17 @@ def matched_frame(frame: Frame, layout: Layout, owner: str) -> Frame:
     """Columns are found by name, if both sides have names."""
     has_names = layout.names is not None and any(isinstance(name, str) for name in frame.labels)
     if has_names or (layout.labels and set(layout.labels) <= set(frame.labels)):
-        frame = frame.select(layout.labels)
+        frame = frame.select(layout.names or layout.labels)
     _check_width(len(frame.labels), layout, owner)
     return frame
 
 
 def _as_block(X: Any, may_use_gpu: bool, may_repeat: bool = False) -> Block:
     if gpu_of(X) is None:
-        matrix = _as_matrix(X)
+        matrix = as_matrix(X)
         if isinstance(matrix, np.ndarray):
             return Block(matrix)
-        return Block(sparse=matrix if may_repeat else _without_repeats(matrix))
+        return Block(sparse=matrix if may_repeat else without_repeats(matrix))
     if not may_use_gpu:
         raise OptionError(
             "X is on a GPU, where only a linear model's fit, predictions and score can run. For "
@@ -231,62 +229,6 @@ def _check_width(width: int, layout: Layout, owner: str) -> None:
             f"X has {width} features, but {owner} is expecting {layout.n_features} features as "
             "input."
         )
-
-
-def _as_matrix(X: Any) -> Any:
-    """A float array or CSR matrix. NaN is left for the first pass over the rows to find."""
-    matrix = _packed(X) if type(X) is list else X
-    if type(matrix) is np.ndarray or (sparse.issparse(matrix) and matrix.format == "csr"):
-        is_ready = matrix.ndim == 2 and all(matrix.shape) and matrix.dtype.kind in "biuf"
-    else:
-        is_ready = False
-    if not is_ready:
-        matrix = _converted(X)
-    elif matrix.dtype not in FLOATS:
-        matrix = matrix.astype(np.float64)
-    if sparse.issparse(matrix):
-        _check_indices(matrix)
-    return matrix
-
-
-def _packed(rows: list[Any]) -> Any:
-    """Lists of numbers as an array, in half the time that NumPy takes. None for anything else."""
-    if not rows or not set(map(type, rows)) <= {list, tuple}:
-        return None
-    try:
-        cells = bytearray().join(starmap(struct.Struct(f"{len(rows[0])}d").pack, rows))
-    except (struct.error, OverflowError):
-        return None
-    return np.frombuffer(cells).reshape(len(rows), len(rows[0]))
-
-
-def _converted(X: Any) -> Any:
-    if np.ma.is_masked(X):
-        raise DataError("X has masked cells. Fill them or drop their rows.")
-    try:
-        return check_array(X, "csr", dtype=FLOATS, ensure_all_finite=False, input_name="X")
-    except ValueError as error:
-        raise DataError(str(error)) from None
-
-
-def _check_indices(matrix: Any) -> None:
-    """SciPy does not check the indices, and kernels would read and write out of bounds."""
-    columns, starts = matrix.indices[: matrix.nnz], matrix.indptr
-    # Read without their sign, negative indices are too large.
-    largest = columns.view(f"u{columns.itemsize}").max(initial=0)
-    if largest >= matrix.shape[1] or (starts[1:] < starts[:-1]).any():
-        raise DataError(
-            f"X is a malformed sparse matrix: it has {matrix.shape[1]:,} columns, numbered from 0, "
-            f"but its indices run from {columns.min(initial=matrix.shape[1]):,} to "
-            f"{columns.max(initial=0):,}, or its row starts are out of order."
-        )
-
-
-def _without_repeats(matrix: Any) -> Any:
-    if not matrix.has_canonical_format:
-        matrix = matrix.copy()
-        matrix.sum_duplicates()
-    return matrix
 
 
 def _numbers_first(layout: Layout) -> Indices | None:

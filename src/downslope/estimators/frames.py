@@ -8,7 +8,6 @@ from __future__ import annotations
 import sys
 import warnings
 from collections import Counter
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from itertools import takewhile
@@ -22,12 +21,12 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from downslope.errors import DataError, DataWarning
+from downslope.estimators.matrices import FLOATS
 from downslope.rows.blocks.block import Block
 from downslope.tables.formats.frames import factorised
 
 Levels = dict[int, tuple[str, ...]]
 
-FLOATS = (np.float64, np.float32)
 _MISSING = "(missing)"
 _MANY_NUMBERS = 20
 _POLARS_NUMBERS = {"Float32", "Float64", "Boolean"} | {
@@ -36,18 +35,15 @@ _POLARS_NUMBERS = {"Float32", "Float64", "Boolean"} | {
 
 
 class Frame:
-    """Narwhals spends up to 60 µs on a column, so pandas and Polars give their numbers directly."""
+    """Any frame that Narwhals knows.
+
+    That costs up to 60 µs a column, so subclasses fetch *plain* columns themselves: those of a type
+    of number that NumPy has too.
+    """
 
     def __init__(self, native: Any) -> None:
-        self._native, self._is_pandas = native, is_pandas_dataframe(native)
-        self._is_polars = is_polars_dataframe(native)
-        own = native if self._is_pandas or self._is_polars else self._wrapped
-        self.labels = tuple(own.columns.tolist() if self._is_pandas else own.columns)
-        self.n_rows: int = len(own)
-
-    @cached_property
-    def _wrapped(self) -> Any:
-        return nw.from_native(self._native, eager_only=True)
+        self._native = native
+        self.labels, self.n_rows = tuple(self._labels()), len(native)
 
     def select(self, labels: tuple[Any, ...]) -> Frame:
         if self.labels == labels:
@@ -55,10 +51,7 @@ class Frame:
         places = {label: j for j, label in enumerate(self.labels)}
         if absent := [label for label in labels if label not in places]:
             raise DataError(f"X lacks columns that the model was fitted on: {absent[:8]}.")
-        chosen = [places[label] for label in labels]
-        if self._is_pandas:
-            return Frame(self._native.take(chosen, axis=1))
-        return Frame(self._wrapped[:, chosen].to_native())
+        return type(self)(self._wrapped[:, [places[label] for label in labels]].to_native())
 
     def rows(self, positions: Any) -> Any:
         """These rows, as a frame of the user's own kind."""
@@ -66,7 +59,7 @@ class Frame:
 
     def read(self, known: Levels | None = None) -> tuple[Block, Levels]:
         """The frame as a block, and each category's levels, which are learned unless `known`."""
-        if not known and (matrix := self._matrix()) is not None:
+        if not known and (matrix := self._plain_matrix()) is not None:
             return Block(matrix if matrix.dtype in FLOATS else matrix.astype(np.float64)), {}
         columns, codes, levels = [], [], {}
         for j, (label, values) in enumerate(zip(self.labels, self._plain_columns(), strict=True)):
@@ -86,64 +79,75 @@ class Frame:
         sizes = tuple(map(len, levels.values()))
         return Block(numbers, np.column_stack(codes) if codes else None, sizes), levels
 
-    def scattered_columns(self) -> list[Any] | None:
-        """The columns, if all are numbers and `read` would have to copy them together."""
-        if not all(self._is_plain):
-            return None
-        if self._is_pandas and self._is_one_matrix():
-            return None
-        return list(self._plain_columns())
+    def separate_columns(self) -> list[Any] | None:
+        """The columns, if all are plain and `read` would have to copy them together."""
+        columns = self._plain_columns()
+        return None if any(column is None for column in columns) else columns
 
-    def _is_one_matrix(self) -> bool:
+    @cached_property
+    def _wrapped(self) -> Any:
+        return nw.from_native(self._native, eager_only=True)
+
+    def _labels(self) -> Any:
+        return self._wrapped.columns
+
+    def _plain_matrix(self) -> Any:
+        """All the columns at once, or None if they cannot be had so."""
+        return None
+
+    def _plain_columns(self) -> list[Any]:
+        """Each column's numbers, with NaN where it is empty; None if it is not plain."""
+        return [None] * len(self.labels)
+
+
+class _Pandas(Frame):
+    def separate_columns(self) -> list[Any] | None:
         top = self._native.iloc[:1]
-        return np.may_share_memory(top.to_numpy(), top.iloc[:, 0].to_numpy())
+        is_one_array = np.may_share_memory(top.to_numpy(), top.iloc[:, 0].to_numpy())
+        return None if is_one_array else super().separate_columns()
 
-    @cached_property
-    def _types(self) -> list[Any]:
-        if self._is_pandas:
-            return list(self._native.dtypes.tolist())
-        return self._native.dtypes if self._is_polars else [None] * len(self.labels)
+    def _labels(self) -> Any:
+        return self._native.columns.tolist()
 
-    @cached_property
-    def _is_plain(self) -> list[bool]:
-        """Which columns have a type of number that NumPy has too."""
-        if self._is_pandas:
-            return [dtype.kind in "biuf" for dtype in self._types]
-        return [type(dtype).__name__ in _POLARS_NUMBERS for dtype in self._types]
-
-    def _matrix(self) -> Any:
-        """All the columns at once, if they are plain, and need no filling of empty cells."""
-        if not all(self._is_plain):
-            return None
-        if not self._is_pandas:
-            return self._native.to_numpy()
-        types = set(self._types)
-        if not all(isinstance(dtype, np.dtype) for dtype in types):
+    def _plain_matrix(self) -> Any:
+        types = set(self._native.dtypes.tolist())
+        if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in types):
             return None
         return self._native.to_numpy(None if len(types) == 1 else np.float64)
 
-    def _plain_columns(self) -> Iterator[Any]:
-        """Each column's numbers, with NaN where it is empty; None if it is not plain."""
-        columns: Any = self.labels
-        if self._is_pandas or self._is_polars:
-            own = self._native
-            columns = own.get_columns() if self._is_polars else (each for _, each in own.items())
-        for column, is_plain in zip(columns, self._is_plain, strict=True):
-            if not is_plain:
-                yield None
-            elif self._is_polars or isinstance(column.dtype, np.dtype):
-                yield column.to_numpy()
-            else:
-                yield column.to_numpy(np.float64, na_value=np.nan)
+    def _plain_columns(self) -> list[Any]:
+        def numbers(column: Any) -> Any:
+            if isinstance(column.dtype, np.dtype):
+                return column.to_numpy()
+            return column.to_numpy(np.float64, na_value=np.nan)
+
+        columns = (column for _, column in self._native.items())
+        return [numbers(column) if column.dtype.kind in "biuf" else None for column in columns]
+
+
+class _Polars(Frame):
+    def _labels(self) -> Any:
+        return self._native.columns
+
+    def _plain_matrix(self) -> Any:
+        kinds = {kind.__name__ for kind in set(map(type, self._native.dtypes))}
+        return self._native.to_numpy() if kinds <= _POLARS_NUMBERS else None
+
+    def _plain_columns(self) -> list[Any]:
+        return [
+            column.to_numpy() if type(column.dtype).__name__ in _POLARS_NUMBERS else None
+            for column in self._native.get_columns()
+        ]
 
 
 def as_frame(X: Any) -> Frame | None:
     if isinstance(X, np.ndarray | list) or sparse.issparse(X):
         return None
+    kind = _Pandas if is_pandas_dataframe(X) else _Polars if is_polars_dataframe(X) else Frame
+    if kind is Frame and not is_into_dataframe(X):
+        return None
     try:
-        if not (is_pandas_dataframe(X) or is_polars_dataframe(X) or is_into_dataframe(X)):
-            return None
-        frame = Frame(X)
+        frame = kind(X)
     except nw.exceptions.DuplicateError as error:
         raise DataError(f"X's columns need distinct names. {error}") from None
     if len(set(frame.labels)) < len(frame.labels):

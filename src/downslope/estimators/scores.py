@@ -65,7 +65,7 @@ def _of_tall_frame(model: LinearModel, X: Any, coef: Floats) -> Floats | None:
     """Column by column, which spares the frame a copy."""
     if is_dask(X) or len(X) < _SLAB or (frame := as_frame(X)) is None:
         return None
-    columns = matched_frame(frame, model._layout, type(model).__name__).scattered_columns()
+    columns = matched_frame(frame, model._layout, type(model).__name__).separate_columns()
     if columns is None:
         return None
     scores = in_slabs(partial(_sum_columns, coef, model.intercept_), model.n_jobs, *columns)

@@ -155,6 +155,8 @@ def _one_per_row(values: Any, name: str, n_rows: int, *, several: bool) -> NDArr
 
 def _as_array(values: Any) -> NDArray[Any]:
     """Values that are on a GPU stay there, in a CuPy array."""
+    if type(values) is np.ndarray:
+        return values
     if is_pandas_series(values):
         # NumPy would first search the index for three attributes.
         return np.asarray(values.to_numpy())

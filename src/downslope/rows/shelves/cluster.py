@@ -11,7 +11,7 @@ import pickle
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import reduce
 from itertools import accumulate, groupby
@@ -188,9 +188,12 @@ class Cluster(Site):
         # These two travel as code, since Downslope may not be installed where they go.
         def pin_visits() -> None:
             # Stealing a visit would drag its shard along, at far more cost than Dask can tell.
-            from distributed.stealing import fast_tasks
+            # No public setting serves: a loose restriction to a worker does not stop a thief, and
+            # a strict one strands the task if that worker dies. Without this, only speed is lost.
+            with suppress(ImportError):
+                from distributed.stealing import fast_tasks
 
-            fast_tasks.add(visit)
+                fast_tasks.add(visit)
 
         def version() -> Any:
             from importlib import import_module, util
