@@ -104,6 +104,22 @@ def test_coordinate_descent_comes_near_the_optimum_and_the_fit_reaches_it(loss, 
     assert objective.value(result.coef, result.intercept) < least * (1 + 1e-9)
 
 
+@pytest.mark.parametrize("loss", ["squared", "logistic"])
+def test_sparse_columns_are_swept_and_twins_share_their_coefficient(loss):
+    rng = np.random.default_rng(0)
+    words = sparse.random_array((80, 250), density=0.05, rng=rng, format="csr")
+    words, numbers = sparse.hstack((words, words), "csr"), rng.normal(size=(80, 2)) + 9
+    X = np.column_stack((numbers, words.toarray()))
+    objective = Objective(loss, X, draw_target(loss, X, rng), l1=0.004)
+    rows = Rows([Block(numbers, sparse=words, target=objective.y)])
+    problem = Problem(rows, LOSSES[loss], Penalty(objective.l1, objective.l2))
+    point = start_by_coordinates(problem, Log(100), problem.intercept_only)
+    assert point.value < objective.least() * (1 + 1e-4)
+    first, second = point.parameters[0, 2:-1].reshape(2, -1)
+    assert first.any()
+    assert_allclose(first, second)
+
+
 @pytest.mark.parametrize("loss", ["squared", "quantile"])
 def test_columns_are_written_out_from_any_place(loss, place):
     _, here = wide(loss, (30, 400), l1=0.1)

@@ -133,30 +133,32 @@ def multinomial(labels: Any, scores: Any, slopes: Any, probabilities: Any, count
 
     Each loop runs along the rows, so that it vectorises. The values replace `scores[0]`.
     """
-    n_classes = len(scores)
-    top, others = slopes[0], slopes[1]
+    n_classes, top = len(scores), slopes[0]
     for i in range(count):
-        top[i], others[i] = scores[0, i], 0.0
+        top[i] = scores[0, i]
     for k in range(1, n_classes):
         for i in range(count):
             top[i] = scores[k, i] if scores[k, i] > top[i] else top[i]
     for k in range(n_classes):
         for i in range(count):
             probabilities[k, i] = exp(scores[k, i] - top[i])
-            others[i] += 0.0 if labels[i] == k else probabilities[k, i]
+    # Keeping the other classes' odds apart keeps a tiny loss, and a tiny slope, exact.
+    values, own, others = scores[0], scores[1], scores[2]
     for i in range(count):
         label = int(labels[i])
-        own, behind = probabilities[label, i], top[i] - scores[label, i]
-        scores[0, i], scores[1, i], scores[2, i] = behind, own, others[i]
-    for i in range(count):
-        own, rest = scores[1, i], scores[2, i]
-        # Keeping the other classes' odds apart keeps a tiny loss, and a tiny slope, exact.
-        scores[0, i] += log1p(rest + (own - 1.0) if own < 1.0 else rest)
-        scores[1, i] = 1.0 / (own + rest)
+        values[i], own[i], others[i] = top[i] - scores[label, i], probabilities[label, i], 0.0
+        probabilities[label, i] = 0.0
     for k in range(n_classes):
         for i in range(count):
-            probabilities[k, i] *= scores[1, i]
-            slopes[k, i] = -scores[2, i] * scores[1, i] if labels[i] == k else probabilities[k, i]
+            others[i] += probabilities[k, i]
+    for i in range(count):
+        values[i] += log1p(others[i] + (own[i] - 1.0) if own[i] < 1.0 else others[i])
+    for k in range(n_classes):
+        for i in range(count):
+            slopes[k, i] = probabilities[k, i] = probabilities[k, i] / (own[i] + others[i])
+    for i in range(count):
+        label, total = int(labels[i]), own[i] + others[i]
+        probabilities[label, i], slopes[label, i] = own[i] / total, -others[i] / total
 
 
 @kernel

@@ -69,10 +69,11 @@ class Penalty:
         """The shortest subgradient, given the gradient of the loss and L2: 0 at the optimum."""
         if self.is_smooth:
             return gradient
-        at_zero = np.minimum(gradient + self.l1, 0)
-        if not self.positive:
-            at_zero += np.maximum(gradient - self.l1, 0)
-        return np.where(coef == 0, at_zero, gradient + np.sign(coef) * self.l1)
+        # Products with masks, because `where` is slow on a mask with no pattern.
+        up, down, at_zero = gradient + self.l1, gradient - self.l1, coef == 0
+        up *= (coef > 0) | (at_zero & (up < 0))
+        down *= (coef < 0) if self.positive else (coef < 0) | (at_zero & (down > 0))
+        return np.add(up, down, out=up)
 
     def of_columns(self, columns: Indices) -> Penalty:
         return Penalty(self.l1[columns], self.l2[columns], self.positive)

@@ -75,6 +75,16 @@ class Columns:
             out[n_numbers:] = self._scattered(columns[n_numbers:]).T.toarray()
         return out
 
+    def take_sparse(self, columns: Indices) -> Any:
+        """The transpose of `take`, as a CSC matrix of float64."""
+        from scipy import sparse
+
+        numbers = columns[: columns.searchsorted(self._rows.n_numbers)]
+        matrix = self._scattered(columns[len(numbers) :]).tocsc().astype(np.float64, copy=False)
+        if len(numbers):
+            return sparse.hstack((sparse.csc_array(self._numbers(numbers)), matrix), "csc")
+        return matrix
+
     def row_products(self, scale: Floats, dtype: type = np.float64) -> Floats:
         """Z·Zᵀ, where Z is the columns times `scale` and the rows times `ones`."""
         rows, size = self._rows, len(self.shares)

@@ -13,14 +13,7 @@ from downslope.objective.loss import Loss
 from downslope.rows.blocks.block import Block
 from downslope.rows.blocks.select import copy_rows, joined, rows_at, spread_marks, take_columns
 from downslope.rows.blocks.span import Span, slices
-from downslope.rows.kernels.passes import (
-    LOSS,
-    NO_CURVATURES,
-    SQUARED_SLOPE,
-    add_gradient,
-    new_scratch,
-    write_scores,
-)
+from downslope.rows.kernels.passes import LOSS, SQUARED_SLOPE, add_pass, write_scores
 from downslope.rows.sweeps.survey import Surveyor
 
 if TYPE_CHECKING:
@@ -70,9 +63,7 @@ class Rows(Surveyor):
         n_scores = loss.n_scores
 
         def add(span: Span, total: Floats) -> None:
-            sums, gradient = _parts(total, n_scores)
-            scratch = new_scratch(span, n_scores)
-            add_gradient(span, loss, shift, parameters, scratch, sums, gradient, NO_CURVATURES)
+            add_pass(span, loss, shift, parameters, *_parts(total, n_scores))
 
         total = self.mean(add, (2 * n_scores + parameters.size,), n_scores)
         sums, gradient = _parts(total, n_scores)

@@ -24,13 +24,16 @@ _own = threading.local()
 
 
 def count_threads(n_jobs: int | None) -> int:
-    """None and -1 mean every core that the process may use, -2 all but one, and so on."""
+    """-1 means every core that the process may use, -2 all but one, and None the default."""
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise OptionError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
     if n_jobs is not None and n_jobs > 0:
         return int(n_jobs)
     has_affinity = hasattr(os, "sched_getaffinity")
     cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
+    if n_jobs is None and (allowed := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
+        # joblib sets this in its workers, so that together they use each core once.
+        cores = min(cores, int(allowed) or cores)
     return max(1, cores + 1 + (n_jobs or -1))
 
 

@@ -11,7 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from downslope.arrays import Floats, Indices
+from downslope.compiled import kernel
 from downslope.rows.blocks.block import Block
+from downslope.rows.blocks.span import sparse_part
 from downslope.rows.devices import beside, gpu_of
 from downslope.rows.threads import for_each
 
@@ -97,8 +99,35 @@ def take_columns(block: Block, columns: Indices, n_threads: int = 1) -> Block:
         numbers=None if block.numbers is None else _take(block.numbers, numbers, 1, n_threads),
         codes=codes,
         levels=tuple(map(len, categories)),
-        sparse=None if block.sparse is None else block.sparse[:, sparse - edges[-1]],
+        sparse=None if block.sparse is None else _take_sparse(block.sparse, sparse - edges[-1]),
     )
+
+
+def _take_sparse(matrix: Any, columns: Indices) -> Any:
+    """SciPy's indexing allows any order and repeats, and takes four times as long."""
+    if gpu_of(matrix.data) is not None:
+        return matrix[:, columns]
+    places = np.full(matrix.shape[1], -1, dtype=matrix.indices.dtype)
+    places[columns] = np.arange(len(columns))
+    # Only the memory that is written to is taken up.
+    values, indices = (np.empty(matrix.nnz + 1, own.dtype) for own in (matrix.data, places))
+    starts = np.zeros_like(matrix.indptr)
+    _keep_entries(sparse_part(matrix), places, values, indices, starts)
+    for own in values, indices:
+        own.resize(starts[-1], refcheck=False)
+    return type(matrix)((values, indices, starts), (matrix.shape[0], len(columns)))
+
+
+@kernel
+def _keep_entries(sparse: Any, places: Any, values: Any, indices: Any, starts: Any) -> None:
+    """Each entry is written, and overwritten unless it has a place, which spares a branch."""
+    stored, columns, row_starts = sparse
+    count = np.uint64(0)
+    for row in range(1, len(starts)):
+        for entry in range(np.uint64(row_starts[row - 1]), np.uint64(row_starts[row])):
+            values[count], indices[count] = stored[entry], (place := places[columns[entry]])
+            count += np.uint64(place >= 0)
+        starts[row] = count
 
 
 def scattered_matrix(block: Block) -> Any:

@@ -15,6 +15,7 @@ from downslope.rows.threads import power_of_two_below
 # Below the first size a span is not worth handing to a thread. Above the second, Ctrl-C would wait.
 FEWEST_CELLS, _MOST_CELLS = 2**19, 2**24
 _SPANS_WANTED = 32
+_MOST_FUSED = 3072
 _NUMBERS_A_SLICE, _FEWEST_SLICED = 2**21, 1024
 # What a row's loss costs to evaluate, in cells of X read.
 _LOSS_CELLS = 16
@@ -53,7 +54,7 @@ class Span(NamedTuple):
 
 
 def whole_span(block: Block) -> Span:
-    by_row = by_column = sparse = None
+    by_row = by_column = None
     tile = 128
     if block.numbers is not None and block.n_numbers:
         if block.numbers.flags.f_contiguous and not block.numbers.flags.c_contiguous:
@@ -62,15 +63,12 @@ def whole_span(block: Block) -> Span:
         else:
             by_row = _frozen(block.numbers)
             tile = min(128, max(4, power_of_two_below(2**11 // block.n_numbers)))
-    if block.sparse is not None:
-        matrix = block.sparse
-        sparse = _frozen(matrix.data), _unsigned(matrix.indices), _unsigned(matrix.indptr)
     target = block.target
     return Span(
         by_row,
         by_column,
         _frozen(np.ascontiguousarray(block.codes)) if block.levels else None,
-        sparse,
+        None if block.sparse is None else sparse_part(block.sparse),
         np.array((block.n_numbers, *block.levels), dtype=np.int64).cumsum(),
         _NO_TARGET if target is None else _floats(target if target.ndim == 2 else target[:, None]),
         _NOTHING if block.weights is None else _floats(block.weights),
@@ -79,6 +77,11 @@ def whole_span(block: Block) -> Span:
         0,
         block.n_rows,
     )
+
+
+def sparse_part(matrix: Any) -> tuple[NDArray[Any], ...]:
+    """A CSR or CSC matrix as kernels take it."""
+    return _frozen(matrix.data), _unsigned(matrix.indices), _unsigned(matrix.indptr)
 
 
 def work_in(block: Block) -> int:
@@ -98,6 +101,17 @@ def cut(block: Block) -> list[Span]:
         return [whole] if block.n_rows else []
     bounds = [block.n_rows * i // count for i in range(count + 1)]
     return [whole._replace(start=start, stop=stop) for start, stop in pairwise(bounds)]
+
+
+def fused(spans: list[Span]) -> list[Span]:
+    """The same rows with short neighbours joined, since BLAS is slow on a few rows at a time."""
+    longer = spans[:1]
+    for span in spans[1:]:
+        if span.edges is longer[-1].edges and span.stop - longer[-1].start <= _MOST_FUSED:
+            longer[-1] = longer[-1]._replace(stop=span.stop)
+        else:
+            longer.append(span)
+    return longer
 
 
 def halves(span: Span) -> list[Span]:

@@ -15,18 +15,14 @@ _FEWEST_ROWS = 256
 
 
 def number_tiles(
-    span: Span,
-    shift: Floats,
-    factors: Floats,
-    fewest_rows: int = _FEWEST_ROWS,
-    dtype: type = np.float64,
+    span: Span, shift: Floats, factors: Floats, height: int = 0, dtype: type = np.float64
 ) -> Iterator[tuple[int, Floats]]:
     """Yield (first row, tile), where a tile's rows are factor·(numbers − shift, 1).
 
     `factors` has one entry for each row of the span. Each tile overwrites the one before.
     """
     width = span.n_numbers + 1
-    height = min(span.stop - span.start, max(fewest_rows, _CACHED_CELLS // width))
+    height = min(span.stop - span.start, height or max(_FEWEST_ROWS, _CACHED_CELLS // width))
     memory: Floats = np.empty(height * width, dtype)
     for first in range(span.start, span.stop, height):
         count = min(height, span.stop - first)

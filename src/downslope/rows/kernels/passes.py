@@ -17,14 +17,45 @@ from downslope.objective.formulas import (
     poisson,
     squared,
 )
+from downslope.objective.loss import Loss
 from downslope.rows.blocks.span import Span
+from downslope.rows.kernels.expand import number_tiles
 from downslope.rows.kernels.products import add_tile, fetch_rows, score_tile
 
 # The planes of a scratch array, each (scores, rows of a tile).
 SCORES, SLOPES, CURVATURES = range(3)
 # The rows of an array of sums, each with one entry a score.
 LOSS, SQUARED_SLOPE = range(2)
-NO_CURVATURES = np.empty((0, 0))
+NO_GRADIENT = NO_CURVATURES = np.empty((0, 0))
+_MANY_SCORES, _MOST_NUMBERS = 6, 1000
+_CACHED_CELLS = 2**16
+
+
+def add_pass(
+    span: Span,
+    loss: Loss,
+    shift: Floats,
+    parameters: Floats,
+    sums: Floats,
+    gradient: Floats = NO_GRADIENT,
+    curvatures: Floats = NO_CURVATURES,
+) -> None:
+    """`add_gradient`, or for many scores on dense rows the same by BLAS."""
+    if loss.n_scores < _MANY_SCORES or span.n_numbers > _MOST_NUMBERS or not span.is_dense:
+        scratch = new_scratch(span, loss.n_scores)
+        add_gradient(span, loss, shift, parameters, scratch, sums, gradient, curvatures)
+        return
+    height = max(64, _CACHED_CELLS // (span.n_numbers + loss.n_scores))
+    for first, tile in number_tiles(span, shift, np.ones(span.stop - span.start), height):
+        scratch = np.empty((3, loss.n_scores, len(tile)))
+        np.matmul(parameters, tile.T, out=scratch[SCORES])
+        if len(span.offsets):
+            scratch[SCORES] += span.offsets[first : first + len(tile)]
+        _judge(span, first, loss, scratch, sums)
+        if len(gradient):
+            gradient += scratch[SLOPES] @ tile
+        if len(curvatures):
+            curvatures[:, first - span.start :][:, : len(tile)] = scratch[CURVATURES]
 
 
 def new_scratch(span: Span, n_scores: int) -> Floats:
@@ -101,6 +132,11 @@ def _judge_classes(span: Any, first: int, count: int, scratch: Any, sums: Any) -
 
 
 @kernel
+def _judge(span: Any, first: int, loss: Any, scratch: Any, sums: Any) -> None:
+    judge_tile(span, first, scratch.shape[2], loss, scratch, sums)
+
+
+@kernel
 def add_gradient(
     span: Any,
     loss: Any,
@@ -113,7 +149,7 @@ def add_gradient(
 ) -> None:
     """Add the span's weighted loss to `sums`, and its (scores, parameters) gradient.
 
-    `curvatures`, unless empty, is (scores, rows of the span) and gets each row's curvature.
+    `curvatures` is (scores, rows of the span) and gets each row's. It or `gradient` may be empty.
     """
     for first in range(span.start, span.stop, span.tile):
         count = min(span.tile, span.stop - first)
@@ -121,7 +157,7 @@ def add_gradient(
             score_tile(span, first, count, shift, parameters[k], scratch[SCORES, k])
         fetch_rows(span.by_row, first + count, count)
         judge_tile(span, first, count, loss, scratch, sums)
-        for k in range(loss.n_scores):
+        for k in range(len(gradient)):
             add_tile(span, first, count, shift, scratch[SLOPES, k], gradient[k])
         for k in range(len(curvatures)):
             for i in range(count):

@@ -7,22 +7,23 @@ Rows on a GPU register their own sweeps.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import reduce, singledispatch
+from functools import cache, reduce, singledispatch
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from downslope.arrays import Floats
+from downslope.arrays import Floats, Indices
 from downslope.compiled import kernel
 from downslope.objective.formulas import MULTINOMIAL, SQUARED
 from downslope.objective.loss import Loss
 from downslope.rows.blocks.span import Span, slices
 from downslope.rows.kernels.expand import entry_scratch, full_tiles
 from downslope.rows.kernels.outer_products import NARROW, PADDING, add_products
-from downslope.rows.kernels.passes import add_gradient, new_scratch
+from downslope.rows.kernels.passes import add_pass
 from downslope.rows.kernels.products import scattered_entries
 from downslope.rows.sweeps.sweep import Adder, Sweeper
 
@@ -52,8 +53,7 @@ class Curvature:
         if loss.kind == SQUARED:
             return 2.0 * by_row_weight(span)
         found = np.empty((loss.n_scores, span.stop - span.start))
-        room = new_scratch(span, loss.n_scores), np.zeros((2, loss.n_scores))
-        add_gradient(span, loss, self.shift, parameters, *room, np.zeros_like(parameters), found)
+        add_pass(span, loss, self.shift, parameters, np.zeros((2, len(found))), curvatures=found)
         if loss.kind != MULTINOMIAL:
             # The pass has weighted these already.
             return found + self.damping * span.row_weights() if self.damping else found
@@ -63,8 +63,25 @@ class Curvature:
         """For rows of weight 1, from their (scores, rows) curvatures or probabilities."""
         if self.loss.kind != MULTINOMIAL:
             return found + self.damping
-        first, second = np.triu_indices(self.loss.n_scores, 1)
-        return found[first] * found[second] if self.pairs else found * (1.0 - found) + self.damping
+        if not self.pairs:
+            return found * (1.0 - found) + self.damping
+        first, second = _pairs(len(found))
+        return np.asarray(found[first] * found[second])
+
+
+@cache
+def _pairs(n_classes: int) -> tuple[Indices, ...]:
+    return np.triu_indices(n_classes, 1)
+
+
+def of_all_classes(by_pair: Floats, n_classes: int) -> Floats:
+    """The multinomial Hessian from each pair's Σ p_k·p_l·x·xᵀ, flattened class by class."""
+    (first, second), own, width = _pairs(n_classes), np.arange(n_classes), by_pair.shape[1]
+    hessian = np.zeros((n_classes, width, n_classes, width))
+    hessian[first, :, second] = hessian[second, :, first] = -by_pair
+    # Each row of blocks sums to 0. Adding up the others keeps the digits that 1 − p would lose.
+    hessian[own, :, own] = -hessian.sum(axis=2)
+    return hessian.reshape(n_classes * width, -1)
 
 
 @singledispatch
@@ -119,23 +136,24 @@ def gram_with_targets(rows: Sweeper, shift: Floats, levels: Floats) -> Floats | 
 def second_order(
     rows: Sweeper, loss: Loss, shift: Floats
 ) -> Callable[[Floats], tuple[Floats, Floats, Floats]]:
-    """A function from parameters to the sums, gradient and Hessian of a loss with one score.
+    """A function from parameters to the sums, gradient and Hessian, for one target.
 
     It is for rows in memory that are so few that setting up a sweep costs more than running it.
     """
-    size, scale = rows.n_columns + 1, 1.0 / rows.total_weight
-    padded = size + PADDING
-    spans = [(s, new_scratch(s, 1), np.empty((1, s.stop - s.start))) for s in rows.spans]
+    n_scores, size, scale = loss.n_scores, rows.n_columns + 1, 1.0 / rows.total_weight
+    shape = max(1, math.comb(n_scores, 2)), size + PADDING, size + PADDING
+    first, second = _pairs(n_scores)
+    spans = [(span, np.empty((n_scores, span.stop - span.start))) for span in rows.spans]
 
     def differentiate(parameters: Floats) -> tuple[Floats, Floats, Floats]:
-        total = np.zeros(2 + size + padded**2)
-        sums, gradient = total[:2, None], total[None, 2 : 2 + size]
-        hessians = total[2 + size :].reshape(1, padded, padded)
-        for span, scratch, curvatures in spans:
-            add_gradient(span, loss, shift, parameters, scratch, sums, gradient, curvatures)
-            add_products(span, shift, curvatures, hessians)
-        total *= scale
-        return sums, gradient, _in_column_order(rows, hessians)[0]
+        sums, gradient, totals = np.zeros((2, n_scores)), np.zeros_like(parameters), np.zeros(shape)
+        for span, found in spans:
+            add_pass(span, loss, shift, parameters, sums, gradient, found)
+            sets = found if n_scores == 1 else found[first] * found[second] * span.row_weights()
+            add_products(span, shift, sets, totals)
+        grams = _in_column_order(rows, totals) * scale
+        hessian = grams[0] if n_scores == 1 else of_all_classes(grams, n_scores)
+        return sums * scale, gradient * scale, hessian
 
     return differentiate
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from downslope.arrays import Floats
 from downslope.rows.blocks.block import Block
-from downslope.rows.blocks.span import FEWEST_CELLS, Span, cut, halves, work_in
+from downslope.rows.blocks.span import FEWEST_CELLS, Span, cut, fused, halves, work_in
 from downslope.rows.threads import count_threads, for_each, in_order, power_of_two_below
 
 Outcome = TypeVar("Outcome")
@@ -120,7 +120,7 @@ class Sweeper:
         spans = halves(self.spans[0]) if len(self.spans) == 1 else self.spans
         count = min(count, len(spans))
         bounds = (len(spans) * i // count for i in range(count + 1))
-        shares = [spans[start:stop] for start, stop in pairwise(bounds)]
+        shares = [fused(spans[start:stop]) for start, stop in pairwise(bounds)]
         return reduce(added, for_each(partial(add_up, add, shape), shares, self.n_threads))
 
     def _count_shares(self, shape: tuple[int, ...], passes: int) -> int:

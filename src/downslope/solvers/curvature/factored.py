@@ -11,7 +11,7 @@ from scipy.linalg import lapack
 from downslope.arrays import Floats
 from downslope.objective.formulas import MULTINOMIAL, SQUARED
 from downslope.rows.sweeps.many_classes import class_hessian, has_many_classes
-from downslope.rows.sweeps.second_moments import Curvature, gram, triangular_factor
+from downslope.rows.sweeps.second_moments import Curvature, gram, of_all_classes, triangular_factor
 from downslope.solvers.curvature.dependence import WEAK, Dependence, centred, find_dependence
 from downslope.solvers.problem import Problem
 
@@ -67,15 +67,7 @@ def loss_hessian(
     grams = gram(problem.rows, problem.shift, weigh, n_sets, single=single)
     if not single and not np.isfinite(grams.trace(axis1=1, axis2=2).sum()):
         problem.refuse_overflow()
-    if not (several and coupled):
-        return grams
-    # Block (k, l) is −Σ p_k·p_l·x·xᵀ, and each row of blocks sums to 0.
-    hessian = np.zeros((n_scores, width, n_scores, width))
-    for pair, k, other in zip(grams, *np.triu_indices(n_scores, 1), strict=True):
-        hessian[k, :, other] = hessian[other, :, k] = -pair
-        hessian[k, :, k] += pair
-        hessian[other, :, other] += pair
-    return hessian.reshape(1, n_scores * width, -1)
+    return of_all_classes(grams, n_scores)[None] if several and coupled else grams
 
 
 def single_factors(problem: Problem, hessians: Floats) -> list[Factor] | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import svd
@@ -50,24 +51,39 @@ class Diagonal:
             problem.refuse_overflow()
         means, spread = centred(problem, moments[:, 0], moments[:, 1])
         self.constant: Mask = np.asarray(~spread.any(axis=0))
-        self.centring = Centring.of(problem, means, moments[:, 0, -1])
+        centring = Centring.of(problem, means, moments[:, 0, -1])
         rows, penalty = problem.rows, problem.penalty
         if rows.n_columns > rows.n_rows and penalty.is_smooth and penalty.l2.all():
             spread = np.array([_levelled(own / penalty.l2, rows.n_rows) for own in spread])
             spread *= penalty.l2
         curvature = (spread.max(initial=0.0) if even else spread) + problem.penalty.l2
         self.inverse = np.where(self.constant, 0.0, 1.0 / np.maximum(curvature, 1e-300))
+        # With the intercept's column too, so that a step is a few operations on whole arrays.
+        self._means = np.column_stack((means, np.zeros(n_sets)))
+        self._inverse = np.column_stack((self.inverse, centring.per_intercept))
+        self._l2 = penalty.l2
 
     def __call__(self, gradient: Floats, moving: Mask | None = None) -> Floats:
-        """H⁻¹g, or with `moving` the same for those coefficients while the others are held."""
-        coef_step = self.centring.gradient(gradient) * self.inverse
-        return self.centring.step(coef_step if moving is None else coef_step * moving, gradient)
+        """H⁻¹g, or with `moving` the same for those parameters while the others are held."""
+        step = self._centred(gradient)
+        step *= self._inverse
+        if moving is not None:
+            step *= moving
+        step[:, -1] -= np.vecdot(self._means, step)
+        return step
 
-    def most_to_gain(self, gradient: Floats, l2: Floats) -> float:
-        """A bound on the decrease still possible, since the penalty's curvature is always there."""
-        coef_part = self.centring.gradient(gradient)
-        intercept_part = gradient[:, -1] ** 2 @ self.centring.per_intercept
-        return 0.5 * float(np.vdot(coef_part, coef_part / l2) + intercept_part)
+    def most_to_gain(self, gradient: Floats) -> float:
+        """A bound on the decrease still possible, since the L2 curvature is always there."""
+        squares = self._centred(gradient) ** 2
+        from_intercept = squares[:, -1] @ self._inverse[:, -1]
+        return 0.5 * float((squares[:, :-1] @ self._per_l2).sum() + from_intercept)
+
+    @cached_property
+    def _per_l2(self) -> Floats:
+        return 1.0 / self._l2
+
+    def _centred(self, gradient: Floats) -> Floats:
+        return gradient - self._means * gradient[:, -1:]
 
 
 def _levelled(curvatures: Floats, n_rows: int) -> Floats:

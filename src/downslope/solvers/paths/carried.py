@@ -81,9 +81,7 @@ class _Descent:
         penalty = strength * self._unit.penalty.value(parameters[:, :-1])
         value, self._strength = float(evaluation.losses.sum()) + penalty, strength
         self.point = self.point._replace(value=value, gradient=gradient + added * parameters)
-        pairs = [(step, change + added * step) for step, change, _ in self._model.pairs]
-        self._model.pairs.clear()
-        self._model.remember(pairs)
+        self._model.memory.stiffen(np.broadcast_to(added, parameters.shape))
 
     def _inverse(self, problem: Problem) -> Inverse:
         if self._hessian is None:

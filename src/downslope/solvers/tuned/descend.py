@@ -21,7 +21,7 @@ from downslope.solvers.result import Status
 from downslope.solvers.tuned.ladder import Form, Ladder, Rung
 from downslope.solvers.tuned.line_search import NOISE, search
 from downslope.solvers.tuned.proximal import ProximalNewton
-from downslope.solvers.tuned.quasi_newton import QuasiNewton
+from downslope.solvers.tuned.quasi_newton import OrthantWise, QuasiNewton
 from downslope.solvers.tuned.run import FULL_PRECISION, Goal, Log, Run, where
 
 # Newton's method squares the gap near a finite optimum. If it still only shrinks the gap by a
@@ -116,7 +116,7 @@ class _Descender:
         rung = rungs[level]
         # A rough inverse leans on its corrections, which stay true when it is replaced.
         if rung.is_rough and isinstance(model, QuasiNewton) and old is not None:
-            model.pairs = getattr(old.model, "pairs", model.pairs)
+            model.memory = getattr(old.model, "memory", model.memory)
         return _Guide(level, rung, model, point.value)
 
     def _propose(self, guide: _Guide, point: Point) -> tuple[Floats, float]:
@@ -133,9 +133,11 @@ class _Descender:
         window = max(2, len(self.values) // 4)
         recent = self.values[-window] - point.value if len(self.values) >= window else math.inf
         gain = max(30.0 * abs(predicted), recent) if predicted else 0.0
+        if isinstance(guide.model, OrthantWise):
+            gain = max(gain, guide.model.on_the_flat)
         if rung.form is Form.DIAGONAL and penalty.is_smooth and penalty.l2.all():
             assert self.ladder.diagonal is not None
-            bound = self.ladder.diagonal.most_to_gain(point.gradient, penalty.l2)
+            bound = self.ladder.diagonal.most_to_gain(point.gradient)
             gain = bound if guide.level < self.top else min(bound, gain)
         return step, gain
 
@@ -157,13 +159,16 @@ class _Descender:
         if gap <= self.finest_gap:
             return None
         rung, level = guide.rung, min(guide.level + 1, self.top)
-        if rung.is_rough and point.value < 0.8 * guide.value_when_built and spent >= rung.cost:
+        # A quadratic's curvature never goes stale.
+        is_quadratic = self.problem.loss.kind == SQUARED
+        can_refresh = rung.is_rough and spent >= rung.cost and not is_quadratic
+        if can_refresh and point.value < 0.8 * guide.value_when_built:
             return guide.level
         if rung.is_exact and point.value < 0.1 * guide.value_when_built and spent > 1:
             return guide.level
         if rung.is_rough and spent < 4:
             return None
-        recent = min(spent, 3)
+        recent = max(min(spent, 3), spent // 2 * is_quadratic)
         rate = (gain / guide.gains[-recent]) ** (1 / recent)
         to_go = math.inf
         if rate < 1:
@@ -171,9 +176,10 @@ class _Descender:
         # The forecast is often too gloomy, so a dear rung waits until the passes have cost as much.
         cost = self.ladder.rungs[level].cost / self.ladder.epoch_cost(rung)
         paid = len(self.values) >= cost if rung.is_rough else spent >= cost / 5 - 1
+        paid |= is_quadratic and spent >= cost / 5 and to_go > 2 * cost
         if to_go > cost + 2 and paid and (level > guide.level or rung.is_exact):
             return level
-        is_due = rung.is_rough and spent >= max(rung.cost, len(self.values) / 2)
+        is_due = can_refresh and spent >= len(self.values) / 2
         return guide.level if is_due and to_go > 2 * rung.cost + 5 else None
 
     def _finish(

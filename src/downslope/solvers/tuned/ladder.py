@@ -85,9 +85,8 @@ class Ladder:
         share = min(rows.n_rows // _SAMPLE_SHARE, rows.most_sampled)
         wanted = max(share, _SAMPLED_ROWS_PER_COLUMN * rows.n_columns)
         # A quantile's curvature lies in a few rows, which a sample would miss.
-        useful = (
-            self.may_sample and rows.work > _WORTH_A_SAMPLE and self.problem.loss.kind != QUANTILE
-        )
+        work = rows.work * (self.problem.loss.n_scores if self.problem.loss.classifies else 1)
+        useful = self.may_sample and work > _WORTH_A_SAMPLE and self.problem.loss.kind != QUANTILE
         self.sample_size = wanted if useful and 4 * wanted <= rows.n_rows else 0
         # Narrow products have no float32 kernel, and a quantile's are too ill-conditioned.
         self.single &= NARROW <= rows.n_numbers < rows.n_rows and self.problem.loss.kind != QUANTILE
@@ -139,13 +138,14 @@ class Ladder:
     ) -> QuasiNewton | ProximalNewton:
         problem = self.problem
         if form is Form.DIAGONAL:
-            self.diagonal = diagonal = Diagonal(
-                problem, parameters, even=self.even, damping=damping
-            )
-            self.constant = diagonal.constant
+            if problem.loss.kind != SQUARED or self.diagonal is None:
+                self.diagonal = Diagonal(problem, parameters, even=self.even, damping=damping)
+            self.constant = self.diagonal.constant
             if not problem.penalty.is_smooth:
-                return OrthantWise(problem, diagonal)
-            return QuasiNewton(_balanced(problem, diagonal), rescale=True)
+                return OrthantWise(problem, self.diagonal)
+            # With exact steps on a quadratic, one pair is all that conjugate gradients need.
+            memory = 1 if problem.loss.kind == SQUARED else 10
+            return QuasiNewton(_balanced(problem, self.diagonal), rescale=True, memory=memory)
         if form is Form.ROW_SPACE:
             self.row_space = RowSpace(problem, parameters)
             self.constant = self.row_space.constant
@@ -164,7 +164,8 @@ class Ladder:
             if form is Form.PER_CLASS:
                 return QuasiNewton(_balanced(problem, _each_class(factors)), rescale=True)
             self.whole = factors[0]
-        return QuasiNewton(self.whole) if isinstance(self.whole, Factor) else self.whole
+        whole = self.whole
+        return QuasiNewton(_balanced(problem, whole)) if isinstance(whole, Factor) else whole
 
     def _factors(self, hessians: Callable[..., Floats], parameters: Floats) -> list[Factor]:
         if self.single and (factors := single_factors(self.problem, hessians(single=True))):
@@ -216,9 +217,11 @@ class Ladder:
         if (
             rungs
             and rungs[-1].is_exact
-            and rungs[-1].cost < (1.5 if self.sample_size else 3 + min(n_classes, 10))
+            and rungs[-1].cost < (1.5 if self.sample_size else 3 + min(n_classes, 5))
         ):
             return rungs[-1:]
+        if len(rungs) > 1 and rungs[1].form is Form.WHOLE and rungs[1].cost < 1:
+            rungs = rungs[1:]
         # Without a penalty, only the whole Hessian can tell whether columns are dependent.
         patience = 30 if penalty.is_smooth else 10 if rows.is_sparse or self.rough else math.inf
         if not rungs or (rungs[0].cost > patience and not penalty.free.any()):
@@ -244,7 +247,9 @@ class Ladder:
         if whole and has_many_classes(rows, loss):
             n_sets, per_row = 1, size * (10 + size / 30)
         share = self.sample_size / rows.n_rows if sampled else 1.0
-        forming = share * (one_pass + n_sets * rows.n_rows * per_row) + n_sets * _CALL_WORK
+        forming = share * (one_pass + n_sets * rows.n_rows * per_row) + _CALL_WORK * (
+            1 + n_sets / 10
+        )
         return (forming + n_factors * _factoring_work(size)) / one_pass
 
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from downslope.arrays import Floats
-from downslope.objective.formulas import TWEEDIE_IDENTITY
+from downslope.objective.formulas import SQUARED, TWEEDIE_IDENTITY
 from downslope.solvers.problem import Point, Problem
 
 _ENOUGH = 1e-4  # Armijo's share of the promised decrease.
@@ -19,10 +19,12 @@ def search(problem: Problem, point: Point, step: Floats) -> tuple[Point, float] 
     slope = _slope(problem, point, step, 1.0)
     if not slope < 0:
         return None
-    share = 1.0
+    share, is_quadratic = 1.0, problem.loss.kind == SQUARED and problem.penalty.is_smooth
     for _ in range(_MOST_TRIES):
         trial = problem.at(point.parameters + share * step)
         change = trial.value - point.value
+        if is_quadratic and (best := _least_between(point, trial, share * step)) is not None:
+            return best[0], best[1] * share
         if change <= _ENOUGH * share * slope:
             return trial, share
         if change == math.inf:
@@ -36,6 +38,21 @@ def search(problem: Problem, point: Point, step: Floats) -> tuple[Point, float] 
         parabola = -0.5 * share * slope / (change - share * slope)
         share *= min(0.5, max(0.1, parabola))
     return None
+
+
+def _least_between(point: Point, trial: Point, step: Floats) -> tuple[Point, float] | None:
+    """A quadratic's lowest point on the line through two, which takes no pass to evaluate.
+
+    None where the trial is that point already, or rounding could spoil the interpolation.
+    """
+    change = trial.gradient - point.gradient
+    slope, curvature = float(np.vdot(point.gradient, step)), float(np.vdot(change, step))
+    share = -slope / curvature if curvature > 0 and trial.value < math.inf else 0.0
+    value = point.value + 0.5 * share * slope
+    if not (1e-3 < share < 1e3 and abs(share - 1) > 1e-3 and value > 1e-3 * point.value):
+        return None
+    parameters, gradient = point.parameters + share * step, point.gradient + share * change
+    return Point(parameters, value, gradient, trial.evaluation), share
 
 
 def _slope(problem: Problem, point: Point, step: Floats, side: float) -> float:

@@ -8,6 +8,8 @@ loop makes none: at the first sign of trouble it gives up, and the tuned solver 
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 from scipy.linalg import lapack
 
@@ -22,49 +24,60 @@ from downslope.solvers.tuned.proximal import minimise_model
 from downslope.solvers.tuned.run import FULL_PRECISION, Log, Run
 
 _MOST_WORK = 2**18
-_MOST_COLUMNS = 64
-_MOST_EPOCHS = 10
+_MOST_COLUMNS, _MOST_PARAMETERS = 64, 128
+_MOST_EPOCHS = 12
 # A column with less than this share of its curvature to itself may be dependent on the others.
 _LEAST_PIVOT = 1e-7
 
 
+def _suits_plain_newton(problem: Problem) -> bool:
+    rows, loss = problem.rows, problem.loss
+    if loss.n_scores > 1 and not (loss.classifies and problem.penalty.is_smooth):
+        return False
+    is_smooth = loss.gives_true_curvature and loss.kind not in (HUBER, QUANTILE)
+    is_narrow = rows.n_columns <= _MOST_COLUMNS and math.prod(problem.shape) <= _MOST_PARAMETERS
+    is_small = rows.is_in_memory and rows.work * loss.n_scores <= _MOST_WORK
+    return is_smooth and is_narrow and is_small and problem.fit_intercept
+
+
 def try_plain_newton(problem: Problem, log: Log, start: Floats | None) -> Run | None:
     """The optimum to full precision, or None with `log` untouched."""
-    rows, loss, penalty = problem.rows, problem.loss, problem.penalty
-    is_small = rows.is_in_memory and rows.work <= _MOST_WORK and rows.n_columns <= _MOST_COLUMNS
-    is_smooth = loss.gives_true_curvature and loss.kind not in (HUBER, QUANTILE)
-    if not (is_small and is_smooth and loss.n_scores == 1 and problem.fit_intercept):
+    if not _suits_plain_newton(problem):
         return None
-    differentiate = second_order(rows, loss, problem.shift)
-    l2 = np.append(penalty.l2, 0.0)
-    ridge, l1 = np.diag(l2), None if penalty.is_smooth else np.append(penalty.l1, 0.0)
+    penalty, (n_scores, width) = problem.penalty, problem.shape
+    differentiate = second_order(problem.rows, problem.loss, problem.shift)
+    l1, l2 = np.zeros((2, *problem.shape))
+    l1[:, :-1], l2[:, :-1] = penalty.l1, penalty.l2
+    added = np.diag(l2.ravel())
     parameters = problem.plain_parameters if start is None else start
     points: list[Point] = []
     for _ in range(min(_MOST_EPOCHS, log.most_epochs - len(log.epochs))):
         sums, gradient, hessian = differentiate(parameters)
-        pull = l2 * parameters[0]
+        if n_scores > 1 and not points:
+            # Moving all classes alike has no curvature. Giving it some changes no step.
+            added += np.tile(np.diag(hessian.diagonal()[:width]), (n_scores, n_scores)) / n_scores
+        pull = l2 * parameters
         gradient += pull
-        value = float(sums[0, 0] + 0.5 * pull.dot(parameters[0]))
-        factor, step, failed = lapack.dposv(hessian + ridge, gradient[0])
-        if l1 is not None:
-            value += float(l1.dot(np.abs(parameters[0])))
-        if failed or not (
-            value <= points[-1].value * (1 + 1e-12) if points else 0 < value < np.inf
-        ):
+        value = float(sums[0, 0] + 0.5 * np.vdot(pull, parameters))
+        factor, step, failed = lapack.dposv(matrix := hessian + added, slope := gradient.ravel())
+        if not penalty.is_smooth:
+            value += float(np.vdot(l1, np.abs(parameters)))
+        has_fallen = value <= points[-1].value * (1 + 1e-12) if points else 0 < value < np.inf
+        if failed or not has_fallen:
             return None
         points.append(Point(parameters, value, gradient, Evaluation(sums[0], sums[1], gradient)))
-        if l1 is None:
-            gain = 0.5 * step.dot(gradient[0])
+        if penalty.is_smooth:
+            gain = 0.5 * step.dot(slope)
         else:
-            step = _proximal_step(hessian + ridge, gradient[0], l1, penalty.positive, parameters[0])
-            gain = 0.5 * step.dot((hessian + ridge).dot(step))
-        parameters = parameters - step
+            step = _proximal_step(matrix, slope, l1[0], penalty.positive, parameters[0])
+            gain = 0.5 * step.dot(matrix.dot(step))
+        parameters = parameters - step.reshape(n_scores, width)
         # The step squares the gap.
         if gain**2 <= 0.01 * FULL_PRECISION * value**2:
             break
     else:
         return None
-    varies = centred(problem, hessian[-1], hessian.diagonal())[1].all()
+    varies = centred(problem, hessian[width - 1, :width], hessian.diagonal()[:width])[1].all()
     if not (varies and (factor.diagonal() ** 2 > _LEAST_PIVOT * hessian.diagonal()).all()):
         return None
     for point in points:
