@@ -8,10 +8,11 @@ from typing import Any, Literal
 import numpy as np
 
 from downslope.arrays import Floats
-from downslope.compiled import kernel
+from downslope.compiled import inner, kernel
 from downslope.rows.blocks.block import Block
 from downslope.rows.blocks.span import Span, cut
 from downslope.rows.kernels.expand import entry_scratch, number_tiles
+from downslope.rows.kernels.hardware import prefetch
 from downslope.rows.kernels.products import scattered_entries
 from downslope.rows.sweeps.sweep import Sweeper
 from downslope.rows.threads import count_threads, for_each, serial_blas
@@ -82,11 +83,23 @@ def covariance_times(rows: Sweeper, means: Floats, directions: Floats) -> Floats
     return np.asarray(total[:-1].T - np.outer(total[-1], means - shift))
 
 
+@inner
+def _entries(span: Any, row: int, columns: Any, values: Any, by_column: Any) -> int:
+    """List a row's entries, and start loading their rows of `by_column`, which lie far apart."""
+    count, size = scattered_entries(span, row, columns, values), by_column.strides[0]
+    for entry in range(count):
+        start = np.intp(columns[entry]) * size
+        prefetch(by_column, start)
+        prefetch(by_column, start + size // 2)
+        prefetch(by_column, start + size - 1)
+    return count
+
+
 @kernel
 def _gather(span: Any, first: int, columns: Any, values: Any, vectors: Any, products: Any) -> None:
     for i in range(len(products)):
         out = products[i]
-        for entry in range(scattered_entries(span, first + i, columns, values)):
+        for entry in range(_entries(span, first + i, columns, values, vectors)):
             vector, value = vectors[columns[entry]], values[entry]
             for k in range(len(out)):
                 out[k] += value * vector[k]
@@ -96,7 +109,7 @@ def _gather(span: Any, first: int, columns: Any, values: Any, vectors: Any, prod
 def _scatter(span: Any, first: int, columns: Any, values: Any, products: Any, total: Any) -> None:
     for i in range(len(products)):
         own = products[i]
-        for entry in range(scattered_entries(span, first + i, columns, values)):
+        for entry in range(_entries(span, first + i, columns, values, total)):
             out, value = total[columns[entry]], values[entry]
             for k in range(len(own)):
                 out[k] += value * own[k]
