@@ -13,7 +13,6 @@ import pytest
 
 from downslope.errors import DataError
 from downslope.tables import Encoder, Kind, ReadOptions, learn_encoder, read_table
-from downslope.tables.formats import delimited
 from tests.tables.helpers import cells, contents, design
 
 SEEDS = range(int(os.environ.get("DOWNSLOPE_FUZZ", "40")))
@@ -186,13 +185,12 @@ def test_every_way_of_saving_a_table_gives_it_back(read, request, seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_the_fast_parsers_agree_with_the_careful_one(read, request, monkeypatch, seed):
+def test_the_fast_parser_agrees_with_the_careful_one(read, request, seed):
     rng = random.Random(seed)
     lines = frame(rng, 600).drop(columns="d").to_csv(index=False).split("\n")
     for at in rng.sample(range(300, 600), 2):
         cut = rng.choice([0, lines[at].find(","), rng.randrange(len(lines[at]) + 1)])
-        # NumPy also reads the digits of other scripts, and takes a unit separator for a blank.
-        scrap = rng.choice([scrap for scrap in SCRAPS if scrap not in "١𝟙\x1f"])
+        scrap = rng.choice(SCRAPS)
         lines[at] = lines[at][: cut * rng.randrange(2)] + scrap + lines[at][cut:]
 
     def outcome():
@@ -207,6 +205,4 @@ def test_the_fast_parsers_agree_with_the_careful_one(read, request, monkeypatch,
 
     careful = outcome()
     request.getfixturevalue("small_chunks")
-    assert outcome() == careful
-    monkeypatch.setattr(delimited, "_WIDE_COLUMNS", 2)
     assert outcome() == careful

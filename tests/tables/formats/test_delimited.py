@@ -203,6 +203,7 @@ LONG_FORMS = {
     "repeated header": long_text("x,c,y"),
     "short row": long_text("1,c1"),
     "quoted line ends": long_text("\n".join(['1,"a\nb\n""c""\n",2'] * 400)),
+    "quotes inside cells": long_text("\n".join(['1,"a, ""b""",2', '1,"c"d,2', "1,5'11\",2"] * 99)),
     "stray quote": long_text("1,5'11\",2"),
     "space before a quote": long_text('1, "c1",2'),
     "late Windows-1252": long_text("1,Köln,2").encode("cp1252"),
@@ -232,6 +233,14 @@ def test_regular_blocks_do_not_need_the_slow_parser(read, small_chunks, monkeypa
 def test_a_late_thousands_point_is_no_decimal_point(read, small_chunks):
     table = read("x;y\n" + "999;1\n" * 3000 + "1.000;2\n" * 1000 + "1;2,5\n")
     assert set(cells(table, "x")) == {999, 1000, 1}
+    with pytest.raises(DataError, match="ambiguous"):
+        read("x;y\n" + "999;1\n" * 3000 + "1,000;2\n").find("x")
+
+
+def test_numbered_labels_are_no_numbers(read):
+    table = read("c,y\n" + "1. Low,1\n2. High,2\n3. Top,4\n" * 9)
+    assert table.levels("c") == ("1. Low", "2. High", "3. Top")
+    assert not table.columns["c"].decisions
 
 
 def test_a_late_fault_is_placed(read, small_chunks):
@@ -240,6 +249,9 @@ def test_a_late_fault_is_placed(read, small_chunks):
         table.find("x")
     with pytest.raises(DataError, match="Line 1,202 of"):
         read(long_text("1,c1,2,3"))
+    for text in (long_text('1,"c1,2\n1,"c2,3'), "x,c\n" + "1,a\n" * 1200 + '1,"b\n'):
+        with pytest.raises(DataError, match=r"Line 1,202 of .* opens a quote"):
+            read(text)
 
 
 def test_names_and_paths_stay_text(read, small_chunks, tmp_path, monkeypatch):

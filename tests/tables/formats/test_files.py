@@ -3,6 +3,9 @@ import gzip
 import io
 import json
 import re
+import subprocess
+import sys
+from decimal import Decimal
 
 import numpy as np
 import openpyxl
@@ -131,6 +134,39 @@ def test_long_ids_stay_distinct_as_categories(read):
         assert cells(table, "k") == list(map(str, data["k"]))
 
 
+def test_parquet_types_read_as_a_frames_do(read, small_chunks):
+    frame = pd.DataFrame(
+        {
+            "wait": pd.to_timedelta([90, None, 0.5], unit="s"),
+            "money": [Decimal("123456.33"), None, Decimal("1.10")],
+            "when": pd.to_datetime(["2024-01-31 12:00+09:00", None, "2024-02-01 00:00+09:00"]),
+            "day": [dt.date(1900, 1, 1), None, dt.date(2024, 1, 31)],
+            "time": [dt.time(18, 30), None, dt.time(1, 2, 3)],
+            "grade": pd.Categorical(["b", None, "a"], ["a", "b", "unused"]),
+            "small": pd.array([1, None, -3], "Int8"),
+            "none": [None] * 3,
+        }
+    ).iloc[[0, 1, 2] * 200]
+    table = read(frame.to_parquet(index=False, row_group_size=7))
+    assert cells(table, "wait")[:3] == [90, None, 0.5]
+    assert cells(table, "when")[0] == "2024-01-31T03:00:00"
+    assert contents(table) == contents(read_table(frame))
+    assert 1 < len(table.chunks) < 6
+
+
+def test_no_reader_loads_pandas(tmp_path):
+    for name in ("Parquet", "Excel"):
+        (tmp_path / name).write_bytes(FILES[name]())
+    (tmp_path / "json").write_text((FILES["JSON Lines"]() + "\n") * 1000)
+    (tmp_path / "csv").write_text("x,c\n" + "1.5,a\n,b\n" * 20_000)
+    script = (
+        "import sys; from downslope.tables import read_table\n"
+        "for path in sys.argv[1:]: read_table(path)\n"
+        "assert 'pandas' not in sys.modules and {'pyarrow.csv', 'pyarrow.json'} <= {*sys.modules}"
+    )
+    subprocess.run([sys.executable, "-c", script, *tmp_path.iterdir()], check=True)
+
+
 def test_parquet_in_chunks_keeps_its_order(read, small_chunks):
     data = {"x": np.arange(3000) / 2, "c": ["a", "b", None] * 1000, "file_row_number": [7] * 3000}
     table = read(parquet(data, row_group_size=700))
@@ -225,7 +261,8 @@ def test_a_damaged_file_is_named(read, content):
 
 @pytest.mark.parametrize("layout", ["list", "indented list", "indented objects", "lines"])
 def test_json_in_any_layout_is_read_in_chunks(read, small_chunks, layout):
-    rows = [{"x": i / 4, "t": f"}}\n{{ {i % 3}"} for i in range(900)]
+    texts = ["a", "b", "}\n{", "}, {", "c}{"]
+    rows = [{"x": i / 4, "t": texts[i % (2 + i // 225)]} for i in range(900)]
     indent = 2 if "indented" in layout else None
     objects = "\n".join(json.dumps(row, indent=indent) for row in rows)
     table = read(json.dumps(rows, indent=indent) if "list" in layout else objects)

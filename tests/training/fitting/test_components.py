@@ -52,5 +52,5 @@ def test_separable_classes_get_a_penalty():
 
 @pytest.mark.parametrize("options", [{"components": 0}, {"components": 2, "penalty": "lasso"}])
 def test_refusals(options):
-    with pytest.raises(ds.OptionError, match="^components"):
+    with pytest.raises(ds.OptionError, match=r"^components"):
         ds.train(healthy(50), "y", **options)

@@ -33,6 +33,15 @@ def test_a_columns_unit_does_not_matter(target):
     assert second.coefficients["a"] * 1e6 == pytest.approx(first.coefficients["a"], rel=1e-4)
 
 
+def test_many_classes_get_the_ridge_that_helps_without_a_fit_that_has_none():
+    table = noisy(120, 3, useful=1, noise=1.0)
+    table["y"] = np.round(2.5 * table["y"])
+    auto, ridge = (train(table, "y", loss="logistic", penalty=kind) for kind in ("auto", "ridge"))
+    assert len(auto.classes) > 30
+    assert "cut the loss" in auto.training.penalty.reason
+    assert auto.coefficients == ridge.coefficients
+
+
 @pytest.mark.parametrize("target", ["number", "two", "three"])
 def test_a_healthy_table_gets_no_penalty(target):
     chosen = [train(healthy(300, seed, target), "y").training.penalty for seed in range(4)]

@@ -24,7 +24,7 @@ from downslope.tables.names import name_key
 
 _HEAD_BYTES = 2**17
 _HEAD_LINES, _KNOWN_HEAD_LINES = 5, 20
-_WIDE_COLUMNS, _WIDE_ROWS = 250, 6000
+_WIDE_COLUMNS, _WIDE_ROWS = 250, 4096
 _MOST_BYTES = 2**26
 _MOST_WORKERS = 8
 
@@ -201,7 +201,7 @@ def _ahead(
     with ThreadPoolExecutor(n_workers) as pool:
         for block in blocks:
             pending.append((block, pool.submit(parse, block)))
-            while sum(len(held) for held, _ in pending) > (n_workers + 0.5) * streams.BLOCK_BYTES:
+            while len(pending) > n_workers or sum(len(b) for b, _ in pending) > _MOST_BYTES:
                 block, future = pending.popleft()
                 yield block, future.result()
         yield from ((block, future.result()) for block, future in pending)

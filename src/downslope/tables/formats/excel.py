@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import logging
 import re
 import zipfile
 from collections.abc import Iterator
@@ -30,6 +31,9 @@ from downslope.tables.limits import MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES
 from downslope.tables.names import match_name
 
 _PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+
+# It logs a warning for each empty column, which Python would otherwise print.
+logging.getLogger("fastexcel").addHandler(logging.NullHandler())
 
 
 def read_excel(file: IO[bytes], request: Request) -> Iterator[Part]:

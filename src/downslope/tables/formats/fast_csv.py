@@ -17,7 +17,7 @@ from downslope.tables.meaning.missing import MISSING_ANYWHERE
 _NUMBER, _TEXT = pa.float64(), pa.dictionary(pa.int32(), pa.string())
 _NO_MARK = "\x01"
 # Arrow works through a block in steps that fit the cache, but each costs some time a column.
-_STEP_BYTES, _STEP_ROWS = 2**19, 256
+_STEP_BYTES, _STEP_ROWS = 2**19, 2048
 _MOST_RETRIES = 3
 
 
@@ -61,7 +61,7 @@ class FastParser:
     def _table(self, block: bytes, n_lines: int) -> pa.Table | None:
         types = {str(j): kind for j, kind in enumerate(self._types)}
         step = max(_STEP_BYTES, _STEP_ROWS * len(block) // max(n_lines, _STEP_ROWS))
-        is_huge = len(block) > 2 * streams.BLOCK_BYTES  # other blocks get a thread each
+        is_huge = len(block) > 4 * streams.BLOCK_BYTES  # smaller blocks are parsed side by side
         reading = csv.ReadOptions(column_names=list(types), block_size=step, use_threads=is_huge)
         parsing = csv.ParseOptions(delimiter=self._separator, newlines_in_values=b'"' in block)
         for attempt in range(_MOST_RETRIES + 2):

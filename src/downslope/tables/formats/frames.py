@@ -86,10 +86,8 @@ def _from_series(series: Any, as_text: bool) -> Any:
 
 def _holds_objects(native: Any) -> bool:
     """pandas may keep text as Python objects, and with them anything else."""
-    return (
-        str(kind := getattr(native, "dtype", "")) == "object"
-        or getattr(kind, "storage", "") == "python"
-    )
+    kind = getattr(native, "dtype", None)
+    return str(kind) == "object" or getattr(kind, "storage", None) == "python"
 
 
 def factorised(series: Any) -> tuple[NDArray[Any], list[Any]]:

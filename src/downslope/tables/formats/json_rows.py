@@ -73,12 +73,15 @@ class _Reader:
         return found
 
     def bad_row(self, rest: bytes) -> DataError:
-        start = rest[:100].decode(errors="ignore").partition("\n")[0].strip()
-        fault = f"starts {quoted(start)}" if start else "is cut off"
+        text, where = rest.decode(), row_of(self.request.source, self._n_rows)
+        fault = f"starts {quoted(text[:100].splitlines()[0])}" if text else "is cut off"
+        try:
+            json.JSONDecoder().raw_decode(text)
+        except (ValueError, RecursionError) as error:
+            fault += f" ({str(error).partition(':')[0]})" * bool(text)
         return DataError(
             f"Each row must be a JSON object of up to {MAX_LINE_BYTES // 2**20} MB, with a "
-            f"different name for each value, but {row_of(self.request.source, self._n_rows)} "
-            f"{fault}."
+            f"different name for each value, but {where} {fault}."
         )
 
     def _carefully(self, text: str) -> tuple[Part, str]:
@@ -112,7 +115,8 @@ class _Reader:
         self.request.check_fullness(rows.count(b"}"), len(names), len(text))
         # Left to infer types, it would take text for dates, and it can crash on nested values.
         schema = pa.schema(dict(zip(self._types, map(pa.type_for_alias, kinds), strict=True)))
-        parsing = arrow_json.ParseOptions(schema, b"{\n" in text[:end], "error")
+        is_indented = b"{\n" in rows or b"{\r" in rows
+        parsing = arrow_json.ParseOptions(schema, is_indented, unexpected_field_behavior="error")
         try:
             table = arrow_json.read_json(pa.py_buffer(rows), parse_options=parsing)
         except pa.ArrowException:

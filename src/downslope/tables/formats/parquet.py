@@ -9,7 +9,6 @@ from pyarrow.parquet import ParquetFile
 from downslope.errors import DataError
 from downslope.tables.formats.arrow import part_of
 from downslope.tables.formats.parts import Part, Parts, Request, rows_per_part
-from downslope.tables.labels import Labels
 
 
 def read_parquet(file: IO[bytes], request: Request) -> Parts:
@@ -37,10 +36,7 @@ def _part(batches: list[pa.RecordBatch], names: list[str], request: Request) -> 
     table = pa.Table.from_batches(batches)
     table.validate(full=True)  # the reader does not check that a category's code has a label
     part = part_of(table, names, request)
-    # Categories come with all the labels of their row group, and may repeat one.
-    used = {
-        name: cells[:].respelled(cells[:].values)
-        for (name, cells), kind in zip(part.columns.items(), table.schema.types, strict=True)
-        if isinstance(cells, Labels) and pa.types.is_dictionary(kind)
-    }
+    # Categories come with all the labels of their row group.
+    pairs = zip(part.columns.items(), table.schema.types, strict=True)
+    used = {name: cells[:] for (name, cells), kind in pairs if pa.types.is_dictionary(kind)}
     return replace(part, columns=part.columns | used)

@@ -10,22 +10,8 @@ MISSING_ANYWHERE = frozenset(
 # In lower case. Among labels these are labels: a house's "None" is not an unknown house.
 MISSING_AMONG_VALUES = frozenset(
     {word.lower() for word in MISSING_ANYWHERE}
-    | {
-        "none",
-        "nil",
-        "missing",
-        "unknown",
-        "n.a.",
-        "n.a",
-        "-nan",
-        "0000-00-00",
-        "-",
-        "--",
-        "–",
-        "—",
-        ".",
-        "..",
-    }
+    | {"none", "nil", "missing", "unknown", "n.a.", "n.a", "-nan", "0000-00-00"}
+    | {"-", "--", "–", "—", ".", ".."}
 )
 INFINITIES = frozenset(sign + word for sign in ("", "+", "-") for word in ("inf", "infinity", "∞"))
 

@@ -9,7 +9,7 @@ import numpy as np
 from downslope.arrays import Floats
 
 CURRENCY = r"(?:US|[ACR])?[$€£¥₹₩₽₺₪฿]|USD|EUR|GBP|JPY|CHF|CAD|AUD|INR|CNY"
-# Without a space before it, only a known unit counts: "1A" and "2nd" are labels.
+# Without a space before it, only a known unit counts: "1A" and "2nd" are labels. So is "1. Low".
 UNITS = r"%|°[CF]?|[kmµ]?g|[kcm]?m[²³]?|m?[sl]|min|h|lbs?|ft|mph|km/h|k?Hz|k?Wh?|[kKMG]B|hp|cc"
 
 _DIGITS = {
@@ -20,7 +20,7 @@ _PATTERNS = {
     mark: re.compile(
         rf"\s*(?P<open>\()?(?P<sign>[+-])? ?(?:(?P<currency>{CURRENCY}) *)?"
         rf"(?(open)|(?P<late_open>\()?)(?P<late_sign>-)?(?P<digits>(?:{digits})(?:[eE][+-]?9+)?)"
-        rf"(?P<end_sign>-)?(?: ?(?P<unit>{CURRENCY}|{UNITS})| (?P<word>[^\W\d_]{{1,12}}))?"
+        rf"(?P<end_sign>-)?(?: ?(?P<unit>{CURRENCY}|{UNITS})|(?<!\.) (?P<word>[^\W\d_]{{1,12}}))?"
         r"(?(open)\)|(?(late_open)\)))\s*"
     )
     for mark, digits in _DIGITS.items()

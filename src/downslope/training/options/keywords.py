@@ -32,7 +32,8 @@ _CHOICE = (
 # What is quoted is the user's own text, or a whole command.
 _FLAG = re.compile(
     rf"(?<!\w)(?:{_QUOTED}|`[^`]*`)|(?<![^\s(])--(?!output)(?P<name>[a-z][a-z0-9-]+)(?![\w-]|\.\w)"
-    rf"(?: (?P<literal>\d+(?:\.\d+)?\b|{_QUOTED})| (?P<choice>(?:{_CHOICE})\b|[.,])|(?P<is> is | must ))?"
+    rf"(?: (?P<literal>\d+(?:\.\d+)?\b|{_QUOTED})"
+    rf"| (?P<choice>(?:{_CHOICE})\b|[.,])|(?P<is> is | must ))?"
 )
 
 on_command_line = ContextVar("on_command_line", default=False)
