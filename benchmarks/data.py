@@ -73,3 +73,9 @@ def documents(n_rows, n_words, per_row, *, awkward=False, n_active=None):
     y = target("binary", X, rng, n_active)
     order = np.argsort(y, kind="stable") if awkward else slice(None)
     return X[order], y[order]
+
+
+def scored_documents(*shape, **options):
+    """The same rows, with a number for a target."""
+    X, _ = documents(*shape, **options)
+    return X, target("numbers", X, np.random.default_rng(1))

@@ -25,9 +25,13 @@ def least_squares(X, y):
         return ds.LinearRegression().fit(X, y)
 
     def objective(model):
-        return np.mean((scores(model, X)[:, 0] - y) ** 2)
+        # Wide rows are fitted exactly, and a gap needs something to be a share of.
+        floor = 1e-8 * y.var() * (X.shape[1] >= len(y))
+        return np.mean((scores(model, X)[:, 0] - y) ** 2) + floor
 
     outcome = to_optimum(fit, peers.least_squares(X, y), objective)
+    if sparse.issparse(X):
+        return outcome
     tracemalloc.start()
     fit()
     outcome.note = f"extra memory {tracemalloc.get_traced_memory()[1] / X.nbytes:.0%} of X"
@@ -117,9 +121,10 @@ add(
     units=True,
 )
 RACES["Ridge, 1,000 × 10,000"] = lambda: ridge(*data.problem("numbers", 1000, 10_000))
+RACES["Ridge, 10,000 × 2,000"] = lambda: ridge(*data.problem("numbers", 10_000, 2000))
 add("Logistic", logistic, dense("binary"), (500_000, 100), (10**6, 10), (20_000, 500))
 add("Logistic, small", logistic, dense("binary"), (2000, 20), (200, 5))
-add("Ten classes", logistic, dense("classes"), (100_000, 100), (20_000, 30))
+add("Ten classes", logistic, dense("classes"), (100_000, 100), (20_000, 30), (500, 10))
 add("Poisson", poisson, dense("counts"), (500_000, 60), (50_000, 200))
 add("Logistic, sparse", logistic, data.documents, (200_000, 100_000, 60), (20_000, 200_000, 200))
 add(
@@ -134,6 +139,12 @@ add("Lasso", lasso, dense("numbers"), (1000, 20_000), (100_000, 200), n_active=5
 RACES["Lasso, 1,000 × 20,000, 10 columns matter"] = lambda: lasso(
     *data.problem("numbers", 1000, 20_000, n_active=10)
 )
+SMALL_SPARSE = (3000, 30_000, 60), (300, 5000, 30)
+add("Least squares, small sparse", least_squares, data.scored_documents, *SMALL_SPARSE)
+add("Ridge, small sparse", ridge, data.scored_documents, *SMALL_SPARSE)
+add("Lasso, small sparse", partial(lasso, share=1 / 20), data.scored_documents, *SMALL_SPARSE)
+add("Logistic, small sparse", logistic, data.documents, *SMALL_SPARSE)
+add("Logistic L1, small sparse", partial(logistic, C=10, l1_ratio=1), data.documents, *SMALL_SPARSE)
 add("Huber", huber, dense("outliers"), (100_000, 20), (20_000, 100))
 add("Quantile", quantile, dense("outliers"), (100_000, 20), (5000, 50), (400, 300))
 

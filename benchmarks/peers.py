@@ -2,6 +2,8 @@
 
 from importlib import import_module
 
+from scipy import sparse
+
 from benchmarks.race import TOLERANCES, Peer
 
 _HOMES = {
@@ -39,6 +41,8 @@ def glum(X, y, family, alpha, l1_ratio=0, **options):
 
 
 def least_squares(X, y):
+    if sparse.issparse(X):
+        return [entrant("scikit-learn", "LinearRegression", X, y)]
     return [
         entrant("intelex", "LinearRegression", X, y, tolerance=None),
         entrant("scikit-learn", "Ridge", X, y, tolerance=None, alpha=1e-9, solver="cholesky"),
@@ -48,9 +52,15 @@ def least_squares(X, y):
 
 
 def ridge(X, y, alpha):
+    iterative = [
+        entrant("scikit-learn", "Ridge", X, y, alpha=alpha, solver=solver)
+        for solver in ("sparse_cg", "lsqr")
+    ]
+    if sparse.issparse(X):
+        return iterative
     return [
         entrant("scikit-learn", "Ridge", X, y, tolerance=None, alpha=alpha, solver="cholesky"),
-        entrant("scikit-learn", "Ridge", X, y, alpha=alpha, solver="sparse_cg"),
+        *iterative,
         entrant("intelex", "Ridge", X, y, tolerance=None, alpha=alpha),
     ]
 

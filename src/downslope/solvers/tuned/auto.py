@@ -14,7 +14,7 @@ from downslope.solvers.options import Descent
 from downslope.solvers.problem import Problem
 from downslope.solvers.result import Result, Status
 from downslope.solvers.tuned.dual import Dual, suits_iteration
-from downslope.solvers.tuned.exact_fit import fit_exactly, may_fit_exactly
+from downslope.solvers.tuned.exact_fit import exactly_or, may_fit_exactly
 from downslope.solvers.tuned.few_rows import by_interior_point, suits_interior
 from downslope.solvers.tuned.huber import minimise_huber
 from downslope.solvers.tuned.ladder import Ladder
@@ -40,8 +40,8 @@ def solve_auto(
     polish: bool,
     saver: Saver | None = None,
 ) -> Result:
-    if may_fit_exactly(problem) and (found := fit_exactly(problem)) is not None:
-        return found
+    if may_fit_exactly(problem):
+        return exactly_or(problem, lambda: _by_columns(problem, descent, start, polish, saver))
     if suits_iteration(problem) and not polish:
         found = Dual(problem).iterated(descent.tol or _PROMISED_GAP)
         if found is not None:

@@ -239,7 +239,7 @@ class Ladder:
         n_classes = loss.n_scores if loss.kind == MULTINOMIAL else 1
         width, one_pass = rows.n_columns + 1, self._pass_work
         if form is Form.ROW_SPACE:
-            return rows.n_rows * width * (20 + rows.n_rows / 5) / one_pass
+            return (rows.n_rows * width * (20 + rows.n_rows / 5) + 3 * rows.n_rows**3) / one_pass
         whole = form is Form.WHOLE
         n_sets = max(1, n_classes * (n_classes - 1) // 2) if whole else n_classes
         size, n_factors = (n_classes * width, 1) if whole else (width, n_classes)

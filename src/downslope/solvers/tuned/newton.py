@@ -24,7 +24,7 @@ from downslope.solvers.tuned.proximal import minimise_model
 from downslope.solvers.tuned.run import FULL_PRECISION, Log, Run
 
 _MOST_WORK = 2**18
-_MOST_COLUMNS, _MOST_PARAMETERS = 64, 128
+_MOST_COLUMNS, _MOST_PARAMETERS, _FEW_ROWS = 64, 128, 400
 _MOST_EPOCHS = 12
 # A column with less than this share of its curvature to itself may be dependent on the others.
 _LEAST_PIVOT = 1e-7
@@ -35,7 +35,8 @@ def _suits_plain_newton(problem: Problem) -> bool:
     if loss.n_scores > 1 and not (loss.classifies and problem.penalty.is_smooth):
         return False
     is_smooth = loss.gives_true_curvature and loss.kind not in (HUBER, QUANTILE)
-    is_narrow = rows.n_columns <= _MOST_COLUMNS and math.prod(problem.shape) <= _MOST_PARAMETERS
+    is_narrow = rows.n_columns <= _MOST_COLUMNS or rows.n_rows <= _FEW_ROWS
+    is_narrow &= math.prod(problem.shape) <= _MOST_PARAMETERS
     is_small = rows.is_in_memory and rows.work * loss.n_scores <= _MOST_WORK
     return is_smooth and is_narrow and is_small and problem.fit_intercept
 
