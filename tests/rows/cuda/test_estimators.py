@@ -198,6 +198,5 @@ def test_sparse_matrices_on_the_device(card, torch):
 
 @pytest.mark.parametrize("options", [{}, {"penalty": "lasso"}, {"solver": "minibatch"}])
 def test_a_table_gives_the_model_of_the_cpu(card, options):
-    pytest.importorskip("duckdb")
     cpu, gpu = (ds.train(HOUSES, target="price", device=d, **options) for d in ("cpu", "cuda"))
     np.testing.assert_allclose(gpu.predict(HOUSES), cpu.predict(HOUSES), rtol=1e-3)
