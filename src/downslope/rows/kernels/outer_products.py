@@ -1,7 +1,8 @@
 """Kernels that add a span's Σ h·x·xᵀ to running totals, for several sets of row weights h.
 
 A total lists the numbers, then the 1, then the codes and sparse columns, whose rows are filled
-only as far as the diagonal. It has `PADDING` spare rows and columns.
+only as far as the diagonal. It has `PADDING` spare rows and columns. The levels of one category may
+be set `apart`. They then have no columns, and their rows, which are filled whole, come last.
 """
 
 from typing import Any
@@ -32,6 +33,7 @@ def add_products(
     extras: Floats = _NO_EXTRAS,
     *,
     single: bool = False,
+    apart: range = range(0),
 ) -> None:
     """A narrow, dense span may have `extras`: (columns, its rows) to put after the 1.
 
@@ -51,7 +53,8 @@ def add_products(
             for _, tile in number_tiles(span, shift, roots, _BLAS_ROWS, dtype):
                 total[:width, :width] += tile.T @ tile
     if not span.is_dense:
-        _add_scattered(span, shift, weights, np.ones(width), *entry_scratch(len(shift)), totals)
+        scratch = np.ones(width), *entry_scratch(len(shift))
+        _add_scattered(span, shift, weights, apart.start, apart.stop, *scratch, totals)
 
 
 @kernel
@@ -131,19 +134,35 @@ def _plus(sums: Any, factor: float, values: Any) -> Any:
 
 @kernel
 def _add_scattered(
-    span: Any, shift: Any, weights: Any, numbers: Any, columns: Any, values: Any, totals: Any
+    span: Any,
+    shift: Any,
+    weights: Any,
+    first: int,
+    last: int,
+    numbers: Any,
+    columns: Any,
+    values: Any,
+    totals: Any,
 ) -> None:
+    spare = totals.shape[2] - 1
     for i in range(span.stop - span.start):
         _read_numbers(span.by_row, span.by_column, span.start + i, shift, numbers)
         count = scattered_entries(span, span.start + i, columns, values)
+        apart, own_row = -1, 0
+        for a in range(count):
+            if first <= columns[a] < last:
+                apart, own_row, columns[a] = a, spare + 1 + np.int64(columns[a]) - first, spare
+            else:
+                columns[a] += 1 if columns[a] < first else 1 + first - last
         for k in range(len(weights)):
             for a in range(count if weights[k, i] else 0):
-                out, value = totals[k, columns[a] + np.uint32(1)], values[a] * weights[k, i]
+                out = totals[k, own_row if a == apart else np.int64(columns[a])]
+                value = values[a] * weights[k, i]
                 for j in range(len(numbers)):
                     out[j] += value * numbers[j]
                 # Entries come in the order of their columns, so these are left of the diagonal.
-                for b in range(a + 1):
-                    out[columns[b] + np.uint32(1)] += value * values[b]
+                for b in range(count if a == apart else a + 1):
+                    out[columns[b]] += value * values[b]
 
 
 @inner

@@ -94,13 +94,12 @@ def gram(
     single: bool = False,
 ) -> Floats:
     """The (sets, columns + 1, columns + 1) matrices. With `single`, float32's digits will do."""
-    size, n_numbers = rows.n_columns + 1, rows.n_numbers
+    size, apart = rows.n_columns + 1 + PADDING, rows.large_category
 
     def visit(span: Span, totals: Floats) -> None:
-        add_products(span, shift, weigh(span), totals, single=single)
+        add_products(span, shift, weigh(span), totals, single=single, apart=apart)
 
-    passes = n_sets * (1 + n_numbers // 32)
-    shape = n_sets, size + PADDING, size + PADDING
+    passes, shape = n_sets * (1 + rows.n_numbers // 32), (n_sets, size, size - len(apart))
     return _in_column_order(rows, rows.mean(_in_slices(visit, n_sets), shape, passes))
 
 
@@ -160,14 +159,23 @@ def second_order(
 
 def _in_column_order(rows: Sweeper, totals: Floats) -> Floats:
     """Whole matrices, with the 1 last, from the totals that `add_products` fills."""
-    size, n_numbers = rows.n_columns + 1, rows.n_numbers
+    size, n_numbers, apart = rows.n_columns + 1, rows.n_numbers, rows.large_category
+    kept = size - len(apart)
+    whole = totals[:, :kept, :kept]
     if n_numbers == rows.n_columns:
-        return totals[:, :size, :size]
-    whole = totals[:, :size, :size]
-    np.copyto(whole, whole.swapaxes(1, 2), where=~np.tri(size, dtype=bool))
-    for side in (whole, whole.swapaxes(1, 2)):
+        return whole
+    np.copyto(whole, whole.swapaxes(1, 2), where=~np.tri(kept, dtype=bool))
+    for side in (totals[:, :, :kept].swapaxes(1, 2), whole):
         side[:, n_numbers:] = np.roll(side[:, n_numbers:], -1, axis=1)
-    return whole
+    if not apart:
+        return whole
+    out, rest = np.zeros((len(totals), size, size)), np.delete(np.arange(size), apart)
+    levels, across = slice(apart.start, apart.stop), totals[:, -len(apart) :, :kept]
+    out[:, rest[:, None], rest] = whole
+    out[:, levels, rest], out[:, rest, levels] = across, across.swapaxes(1, 2)
+    # An indicator is its own square.
+    out[:, apart, apart] = across[..., -1]
+    return out
 
 
 @singledispatch

@@ -21,6 +21,7 @@ Adder = Callable[[Span, Floats], None]
 
 # A thread's own sums are zeroed and merged, so its share of the work must outweigh their size.
 _WORK_PER_SUM = 32
+_MANY_LEVELS = 150
 
 
 class Outline(NamedTuple):
@@ -76,6 +77,18 @@ class Sweeper:
         self.work = sum([outline.work for outline in outlines])
         self.n_columns, self.n_numbers = first.n_columns, first.n_numbers
         self.levels, self.has_offsets = first.levels, first.has_offsets
+
+    @cached_property
+    def large_category(self) -> range:
+        """The columns of the category with most levels, if it has enough to be worth setting apart.
+
+        No row has two of them, so their products with one another need not be stored or solved for.
+        """
+        count = max(self.levels, default=0)
+        if count < max(_MANY_LEVELS, self.n_columns // 5):
+            return range(0)
+        first = self.n_numbers + sum(self.levels[: self.levels.index(count)])
+        return range(first, first + count)
 
     @cached_property
     def block_weights(self) -> list[float]:

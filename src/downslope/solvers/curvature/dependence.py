@@ -8,16 +8,19 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import lapack, solve_triangular
 
-from downslope.arrays import Floats, Mask
+from downslope.arrays import Floats, Indices, Mask
 from downslope.objective.formulas import SQUARED
 from downslope.rows.sweeps.second_moments import triangular_factor
+from downslope.solvers.curvature.absorbed import scaled_matrix
 from downslope.solvers.problem import EPSILON, Problem
 
 # A Gram matrix cannot be trusted along directions with eigenvalues below this share of its largest.
 WEAK = 1e-10
 # A unit combination of scaled columns that is shorter than this counts as zero.
 NULL = 1e-12
+_SUSPECT = 1e-5
 
 
 @dataclass(frozen=True)
@@ -82,9 +85,10 @@ def find_dependence(problem: Problem, gram: Floats) -> Dependence:
         null[-1] = -means @ null[:-1]
         return null
 
-    covariance = gram[np.ix_(free, free)] - np.outer(means[free], gram[-1, free])
-    values, vectors = np.linalg.eigh(covariance / scale / scale[:, None])
-    weak = vectors[:, values < WEAK * values[-1]]
+    suspects = np.linalg.qr(_suspects(problem, gram, free)[free] * scale[:, None])[0]
+    moves = directions(suspects)
+    values, rotation = np.linalg.eigh(moves.T @ gram @ moves)
+    weak = suspects @ rotation[:, values < WEAK * np.sqrt(len(free))]
     if weak.size:
         lengths, _ = problem.rows.movement(problem.shift, directions(weak).T.copy())
         if (lengths > tolerance(weak)).any():
@@ -96,3 +100,22 @@ def find_dependence(problem: Problem, gram: Floats) -> Dependence:
         # Rounding leaves traces of unrelated columns, which a small unit would magnify.
         weak[np.linalg.norm(weak, axis=1) < 100 * tolerance(weak).max(initial=0.0)] = 0.0
     return Dependence(spread == 0, directions(weak))
+
+
+def _suspects(problem: Problem, gram: Floats, free: Indices) -> Floats:
+    """(columns + 1, count) combinations of the free columns, whose span holds every short one.
+
+    Cholesky's method with pivoting takes columns while any has enough that is its own. Each that
+    is left over, less its fit by those taken, is a suspect.
+    """
+    scale, used = np.zeros(len(gram)), np.append(free, -1) if problem.fit_intercept else free
+    scale[used] = gram.diagonal()[used] ** -0.5
+    matrix, absorbed = scaled_matrix(gram, scale, np.ones(len(gram)), problem.rows.large_category)
+    upper, pivots, rank, _ = lapack.dpstrf(matrix.T, tol=_SUSPECT, overwrite_a=True)
+    # LAPACK takes its first pivot, however small.
+    rank *= bool(upper[0, 0] ** 2 > _SUSPECT)
+    suspects = np.empty((len(matrix), len(matrix) - rank))
+    fits = solve_triangular(upper[:rank, :rank], upper[:rank, rank:], check_finite=False)
+    suspects[pivots - 1] = np.vstack((-fits, np.eye(len(matrix) - rank)))
+    suspects = suspects if absorbed is None else absorbed.completed(suspects.T).T
+    return np.asarray(suspects * scale[:, None])

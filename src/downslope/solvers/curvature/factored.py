@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.linalg import lapack
@@ -12,6 +13,7 @@ from downslope.arrays import Floats
 from downslope.objective.formulas import MULTINOMIAL, SQUARED
 from downslope.rows.sweeps.many_classes import class_hessian, has_many_classes
 from downslope.rows.sweeps.second_moments import Curvature, gram, of_all_classes, triangular_factor
+from downslope.solvers.curvature.absorbed import Absorbed, scaled_matrix
 from downslope.solvers.curvature.dependence import WEAK, Dependence, centred, find_dependence
 from downslope.solvers.problem import Problem
 
@@ -28,18 +30,22 @@ _CLEAR_IN_SINGLE, _SMALLEST_IN_SINGLE = 5e-5, 1e-25
 
 @dataclass(frozen=True)
 class Factor:
-    """RᵀR = S·H·S. A parameter whose `scale` is 0 is held where it is."""
+    """RᵀR = S·H·S, less what is `absorbed`. A parameter whose `scale` is 0 is held where it is."""
 
     upper: Floats
     scale: Floats
     reciprocal_condition: float
     least_eigenvalue: float = 0.0  # Of S·H·S: an estimate that errs low.
+    absorbed: Absorbed | None = None
 
     def __call__(self, gradient: Floats) -> Floats:
         """H⁻¹g, for each target if they share the factor."""
         scaled = gradient.reshape(-1, len(self.scale)) * self.scale
-        solved: Floats = lapack.dpotrs(self.upper, scaled.T)[0].T * self.scale
-        return solved.reshape(gradient.shape)
+        right = scaled if self.absorbed is None else self.absorbed.reduced(scaled)
+        solved: Floats = lapack.dpotrs(self.upper, right.T)[0].T
+        if self.absorbed is not None:
+            solved = self.absorbed.completed(solved, scaled)
+        return (solved * self.scale).reshape(gradient.shape)
 
 
 def loss_hessian(
@@ -83,10 +89,14 @@ def single_factors(problem: Problem, hessians: Floats) -> list[Factor] | None:
 
 
 class Factoriser:
-    """Factorises one problem's Hessians. It looks for dependent columns once, if there is cause."""
+    """Factorises one problem's Hessians. It looks for dependent columns once, if there is cause.
 
-    def __init__(self) -> None:
+    With `whole`, the triangle covers every column, for callers that want more of it than steps.
+    """
+
+    def __init__(self, *, whole: bool = False) -> None:
         self.dependence: Dependence | None = None
+        self._cholesky = partial(_cholesky, whole=whole)
 
     def __call__(self, problem: Problem, parameters: Floats, hessian: Floats) -> Factor:
         """Factorise one set from `loss_hessian`, with the L2 penalty added."""
@@ -94,13 +104,13 @@ class Factoriser:
         if self.dependence is None:
             own = hessian[:width, :width]
             if centred(problem, own[-1], own.diagonal())[1].all():
-                factor = _cholesky(problem, hessian, None)
+                factor = self._cholesky(problem, hessian, None)
                 if factor.reciprocal_condition > WEAK:
                     return factor
             is_gram = problem.loss.kind == SQUARED
             plain = 0.5 * hessian if is_gram else gram(problem.rows, problem.shift)[0]
             self.dependence = find_dependence(problem, plain)
-        factor = _cholesky(problem, hessian, self.dependence)
+        factor = self._cholesky(problem, hessian, self.dependence)
         if factor.reciprocal_condition > _USABLE:
             return factor
         if problem.loss.kind != MULTINOMIAL:
@@ -113,7 +123,12 @@ class Factoriser:
 
 
 def _cholesky(
-    problem: Problem, hessian: Floats, dependence: Dependence | None, damping: float = 0.0
+    problem: Problem,
+    hessian: Floats,
+    dependence: Dependence | None,
+    damping: float = 0.0,
+    *,
+    whole: bool = False,
 ) -> Factor:
     width = problem.shape[1]
     n_classes = len(hessian) // width
@@ -128,21 +143,25 @@ def _cholesky(
     moving = typical > 0
     own_scale = moving / np.sqrt(typical + ~moving)
     scale = own_scale if n_classes == 1 else np.tile(own_scale, n_classes)
-    matrix = hessian * scale
-    matrix *= scale[:, None]
-    matrix.flat[:: len(matrix) + 1] = (diagonal * own_scale**2 + ~moving + damping).ravel()
+    levels = range(0) if whole or damping or n_classes > 1 else problem.rows.large_category
+    ones = (diagonal * own_scale**2 + ~moving + damping).ravel()
+    matrix, absorbed = scaled_matrix(hessian, scale, ones, levels)
     # Curvature along directions that change no score makes the matrix invertible, and changes no
-    # step, because the gradient has no part along them.
-    blocks = matrix.reshape(n_classes, width, n_classes, width)
+    # score's step, because the gradient has no part along them.
+    size = len(matrix) // n_classes
+    blocks = matrix.reshape(n_classes, size, n_classes, size)
     if n_classes > 1:
-        blocks[:, np.arange(width), :, np.arange(width)] += 1.0 / n_classes
+        blocks[:, np.arange(size), :, np.arange(size)] += 1.0 / n_classes
     if dependence is not None and dependence.null.size:
         null = _scaled_null(dependence, own_scale)
+        null = null if absorbed is None else np.linalg.qr(null[absorbed.rest])[0]
         blocks[np.arange(n_classes), :, np.arange(n_classes)] += null @ null.T
     norm = lapack.dlange("1", matrix.T)
+    if absorbed is not None:
+        norm += 1.0 + lapack.dlange("1", absorbed.coupling)
     upper, failed = lapack.dpotrf(matrix.T, overwrite_a=True)
     reciprocal_condition = 0.0 if failed else float(lapack.dpocon(upper, norm)[0])
-    return Factor(upper, scale, reciprocal_condition, reciprocal_condition * norm)
+    return Factor(upper, scale, reciprocal_condition, reciprocal_condition * norm, absorbed)
 
 
 def _from_rows(problem: Problem, parameters: Floats, scale: Floats, found: Dependence) -> Factor:

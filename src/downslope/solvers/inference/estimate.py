@@ -115,7 +115,7 @@ class _Fit:
         else:
             weigh = Curvature(loss, problem.shift, self.parameters)
             hessian = loss_hessian(problem, self.parameters)[0]
-        factorise = Factoriser()
+        factorise = Factoriser(whole=True)
         factor = factorise(problem, self.parameters, hessian)
         if factorise.dependence is not None and factorise.dependence.dependent.any():
             return validity.DEPENDENT

@@ -10,12 +10,13 @@ import numpy as np
 from downslope.arrays import Floats
 from downslope.objective.formulas import SQUARED
 from downslope.rows.threads import serial_blas
-from downslope.solvers.dispatch import solve, wants_polish
+from downslope.solvers.dispatch import wants_polish
 from downslope.solvers.options import Descent
 from downslope.solvers.paths import carried, wide
 from downslope.solvers.paths import quadratic as on_gram
 from downslope.solvers.paths.path import Path, Stop, at_strength
 from downslope.solvers.paths.quadratic import Quadratic, suits_gram
+from downslope.solvers.paths.refit import refit
 from downslope.solvers.problem import Problem
 from downslope.solvers.tuned.ladder import Form, Ladder
 from downslope.solvers.tuned.row_span import RowSpan, suits_row_span
@@ -47,6 +48,7 @@ def path_stops(
     stop, count, penalised = None, 0, strengths[strengths > 0]
     if not descent.is_textbook and len(penalised):
         if problem.loss.kind == SQUARED:
+            known = known or (Quadratic.of(problem) if suits_gram(problem) else None)
             stops = _of_least_squares(problem, penalised, known)
         else:
             stops = _of_other_loss(problem, penalised, descent, is_fold)
@@ -56,8 +58,8 @@ def path_stops(
     for strength in strengths[count:]:
         # Worked out here, it serves every strength.
         _ = problem.intercept_only
-        start = stop and stop.as_result(problem)
-        yield (stop := Stop.of(solve(at_strength(problem, strength), descent, start), problem))
+        stop = Stop.of(refit(at_strength(problem, strength), descent, stop, known), problem)
+        yield stop
 
 
 def _of_other_loss(
@@ -82,9 +84,9 @@ def _of_least_squares(
     penalty = problem.penalty
     if not penalty.is_smooth and problem.loss.n_scores > 1:
         return ()
-    if known is not None or suits_gram(problem):
+    if known is not None:
         follow = on_gram.ridge_stops if penalty.is_smooth else on_gram.elastic_net_stops
-        return follow(problem, known or Quadratic.of(problem), strengths)
+        return follow(problem, known, strengths)
     if not penalty.is_smooth:
         # This also refuses cells that are not finite, which no working set might come to hold.
         is_flat = problem.intercept_only.value == 0

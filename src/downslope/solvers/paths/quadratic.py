@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,8 +20,6 @@ from downslope.solvers.normal import from_one_read
 from downslope.solvers.paths.path import Stop, at_strength
 from downslope.solvers.problem import Problem
 
-# An eigendecomposition costs about as much as this many Cholesky factors.
-_FEW_STRENGTHS = 10
 _ALWAYS_CHEAP = 300
 
 
@@ -83,8 +81,8 @@ class Spectrum(NamedTuple):
         """Whiten at a middling strength first: H's own eigenvalues would lose the small units."""
         middle = float(np.sqrt(strengths.min()) * np.sqrt(strengths.max()))
         penalised = at_strength(problem, middle)
-        factor = Factoriser()(penalised, quadratic.origin, quadratic.hessian)
-        whiten = factor.scale[:, None] * lapack.dtrtri(np.triu(factor.upper))[0]
+        factor = Factoriser(whole=True)(penalised, quadratic.origin, quadratic.hessian)
+        whiten = factor.scale[:, None] * lapack.dtrtri(factor.upper)[0]
         roots = np.sqrt(penalised.penalty.l2)[:, None] * whiten[:-1]
         shares, rotation = np.linalg.eigh(roots.T @ roots)
         shares = shares.clip(0.0, 1.0)
@@ -98,11 +96,12 @@ class Spectrum(NamedTuple):
 
 def ridge_stops(problem: Problem, quadratic: Quadratic, strengths: Floats) -> Iterator[Stop]:
     origin, _, _, gradient, hessian = quadratic
-    if len(strengths) > _FEW_STRENGTHS:
-        steps = list(Spectrum.of(problem, quadratic, strengths).steps(gradient))
+    # An eigendecomposition costs about this many Cholesky factors, which make better use of caches.
+    if len(strengths) > 10 + len(hessian) / 100 and not problem.rows.large_category:
+        steps: Iterable[Floats] = Spectrum.of(problem, quadratic, strengths).steps(gradient)
     else:
         factorise = Factoriser()
-        steps = [factorise(at_strength(problem, s), origin, hessian)(gradient) for s in strengths]
+        steps = (factorise(at_strength(problem, s), origin, hessian)(gradient) for s in strengths)
     columns = np.arange(problem.rows.n_columns)
     return (Stop(columns, origin - step, problem.loss) for step in steps)
 

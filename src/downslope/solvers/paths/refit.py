@@ -1,4 +1,4 @@
-"""The fit on all rows once a strength is chosen."""
+"""The fit at one strength, helped by what a path has found."""
 
 from __future__ import annotations
 

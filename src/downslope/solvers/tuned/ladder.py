@@ -250,7 +250,9 @@ class Ladder:
         forming = share * (one_pass + n_sets * rows.n_rows * per_row) + _CALL_WORK * (
             1 + n_sets / 10
         )
-        return (forming + n_factors * _factoring_work(size)) / one_pass
+        absorbs = size == width and self.problem.penalty.is_smooth
+        factoring = _factoring_work(size, len(rows.large_category) if absorbs else 0)
+        return (forming + n_factors * factoring) / one_pass
 
 
 def named_constants(problem: Problem, constant: Mask) -> tuple[int, ...]:
@@ -262,8 +264,9 @@ def named_constants(problem: Problem, constant: Mask) -> tuple[int, ...]:
     return where(constant & (is_number | problem.penalty.free))
 
 
-def _factoring_work(size: int) -> float:
-    return size**3 / 40 + 30 * size**2
+def _factoring_work(size: int, n_absorbed: int = 0) -> float:
+    rest = size - n_absorbed
+    return (size + 2 * n_absorbed) * rest**2 / 40 + size * (25 * rest + 5 * size)
 
 
 def _suits_row_space(problem: Problem) -> bool:
