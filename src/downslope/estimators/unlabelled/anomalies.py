@@ -102,11 +102,8 @@ class AnomalyDetector(OutlierMixin, Unlabelled):  # type: ignore[misc]
         design = self._matched(X)
         self._checked(self._yardstick.squares(design.block, self.n_jobs), design)
         layout, every = self._layout, np.arange(design.block.n_rows)
-        names, of_each = (
-            layout.feature_names(),
-            np.arange(layout.n_features).repeat(layout.widths()),
-        )
-        owners = design.to_block_order(of_each).tolist()
+        names, of_each = layout.feature_names(), np.arange(layout.n_features)
+        owners = design.to_block_order(of_each.repeat(layout.widths())).tolist()
 
         def usual(j: int, value: float) -> float | str:
             return layout.levels[j][int(value)] if j in layout.levels else value

@@ -150,6 +150,10 @@ class Bulk:
         return Reasons(places[picked], expected)
 
 
+# Of no columns. It also stands in for a yardstick that has yet to be learned.
+NO_BULK = Bulk(np.empty(0), np.empty((0, 0)), ())
+
+
 def _strongest(gaps: Floats, levels: Floats, precision: Floats, limit: float) -> Indices:
     """Positions among the measures and then the categories. Freeing is a step of elimination."""
     n_rows, width = gaps.shape
@@ -193,7 +197,7 @@ def find_bulk(rows: Rows, support: float = SUPPORT) -> Bulk:
         by_category = np.split(means[~is_measure], np.cumsum(rows.levels))[:-1]
         surprises = tuple(_surprises(shares, rows.n_rows) for shares in by_category)
         if not width:
-            return Bulk(np.empty(0), np.empty((0, 0)), surprises)
+            return replace(NO_BULK, surprises=surprises)
         measures = rows.derived(_measures) if rows.levels else rows
         bulk = _of_measures(measures, means[is_measure], variances[is_measure], support)
     return replace(bulk, surprises=surprises)

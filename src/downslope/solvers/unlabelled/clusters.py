@@ -129,9 +129,10 @@ class _Finder:
             standing, earlier = self.look(self.points.unscaled(walk.places)), walk.entries[:-1]
             last = descend(self.look, standing, max_iter - len(earlier), tol, self._revive)
             return replace(last, entries=earlier + last.entries)
-        standing = self.look(self._from_samples() if self.start is None else self.start)
         if self.start is None:
-            standing = self._with_far_rows(standing)
+            standing = self._with_far_rows(self.look(self._from_samples()))
+        else:
+            standing = self.look(self.start)
         return descend(self.look, standing, max_iter, tol, self._revive)
 
     def _from_samples(self) -> Floats:

@@ -3,7 +3,7 @@
 | The rows are | Method |
 |---|---|
 | Tall | The covariance from one pass, then its eigenvectors |
-| Wide, dense and few | The same for the rows' products with one another |
+| Wide or square, and few | The same for the rows' products with one another |
 | Wide or sparse, with few components wanted | Lanczos's method, a pass a round |
 
 Squaring the rows loses the digits of components that are far smaller than the first. Where such a

@@ -10,7 +10,6 @@ import numpy as np
 
 from downslope.arrays import Floats
 from downslope.errors import CellError, DataError
-from downslope.rows.blocks.block import Block
 from downslope.rows.rows import Rows
 from downslope.rows.sweeps.second_moments import written_out
 from downslope.rows.threads import serial_blas
@@ -20,11 +19,9 @@ def stand_in(rows: Rows, count: int) -> Rows:
     """A sample of `count` rows, or if there are no more than that, the rows with their weights."""
     if rows.n_rows > count:
         return rows.sample(count)
-    return rows if rows.is_in_memory else Rows(list(rows.by_block(_itself)), rows.n_threads)
-
-
-def _itself(block: Block) -> Block:
-    return block
+    if rows.is_in_memory:
+        return rows
+    return Rows(list(rows.by_block(lambda block: block)), rows.n_threads)
 
 
 def weights_of(rows: Rows) -> Floats:

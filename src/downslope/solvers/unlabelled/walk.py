@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from downslope.arrays import Floats
+from downslope.arrays import Floats, Indices
 from downslope.compiled import inner, kernel
 from downslope.rows.sweeps.nearest import find_least
 from downslope.solvers.unlabelled.lloyd import Entry
@@ -26,6 +26,7 @@ class Walk:
         self._points, self.places = points, places
         self._next, self._sums = np.empty(places.shape), np.zeros(places.shape)
         self._shares = np.zeros(len(places))
+        # Each point's cluster in the sums, and then its nearest centre.
         self._labels = np.full((2, len(points)), -1, np.int32)
         self._squares = np.empty(len(points))
         self._rounding = _SHORT * float(points.weights @ points.lengths)
@@ -83,7 +84,7 @@ class Walk:
         return len(picked) > 0
 
 
-def furthest(squares: Floats, count: int, length: float) -> Any:
+def furthest(squares: Floats, count: int, length: float) -> Indices:
     """Up to `count` points for centres that have no rows: those furthest from their own."""
     order = np.argsort(-squares, kind="stable")[:count]
     return order[squares[order] > 1e-14 * length]

@@ -10,7 +10,7 @@ import numpy as np
 from downslope.arrays import Floats, Mask
 from downslope.phrases import counted, listed
 from downslope.rows import Rows
-from downslope.solvers.unlabelled.bulk import Bulk, find_bulk
+from downslope.solvers.unlabelled.bulk import NO_BULK, find_bulk
 from downslope.solvers.unlabelled.cutoff import choose_limit
 from downslope.solvers.unlabelled.expectation import find_expectation
 from downslope.solvers.unlabelled.options import read_contamination
@@ -60,7 +60,7 @@ class Detection(UnlabelledModel):
     def learn(cls, table: Table, encoder: Encoder, options: AnomalyOptions) -> Self:
         asked = options.detecting
         target = None if asked.target is None else table.find(asked.target)
-        inspector = Inspector(encoder, target, Bulk(np.empty(0), np.empty((0, 0)), ()), 0.0)
+        inspector = Inspector(encoder, target, NO_BULK, 0.0)
         rows = Rows.of(table.chunks.map(inspector.encoded))
         if target is not None:
             model = find_expectation(rows, inspector.target_column, asked.support)
@@ -128,10 +128,7 @@ class Detection(UnlabelledModel):
             rule += f" by {columns}."
         found = f"{self.count:,} {'anomaly' if self.count == 1 else 'anomalies'}"
         share = percent(self.count / self.account.rows)
-        return [
-            f"{found} in {counted(self.account.rows, 'row')} ({share})",
-            rule,
-        ]
+        return [f"{found} in {counted(self.account.rows, 'row')} ({share})", rule]
 
     def listings(self, most_features: int) -> list[Listing]:
         if not (census := self.census) or not census.oddest:

@@ -15,7 +15,7 @@ from downslope.arrays import Floats, Indices
 from downslope.errors import DataError, OptionError
 from downslope.phrases import listed
 from downslope.rows import Block
-from downslope.solvers.unlabelled.bulk import Bulk
+from downslope.solvers.unlabelled.bulk import NO_BULK, Bulk
 from downslope.solvers.unlabelled.expectation import Expectation
 from downslope.tables import Chunk, Column, Encoder, FeatureOptions, Kind, Table
 from downslope.tables.features.encoder import LeftOut
@@ -165,9 +165,7 @@ class Inspector:
         return self.yardstick.completed(replace(block, numbers=cells))
 
     def distances(self, block: Block) -> Floats:
-        found = np.sqrt(np.nan_to_num(self.yardstick.squares(block), nan=np.inf)).clip(
-            max=_FARTHEST
-        )
+        found = np.fmin(np.sqrt(self.yardstick.squares(block)), _FARTHEST)
         return found if block.weights is None else np.where(block.weights > 0, found, np.nan)
 
     def fallbacks(self, chunk: Chunk) -> Fallbacks:
@@ -257,7 +255,7 @@ class Inspector:
         limit = from_plain(float, record["limit"], "limit")
         require(0 <= limit <= _FARTHEST, "the limit is no distance")
         target = None if record["target"] is None else from_plain(str, record["target"], "target")
-        draft = cls(encoder, target, Bulk(np.empty(0), np.empty((0, 0)), ()), limit)
+        draft = cls(encoder, target, NO_BULK, limit)
         return replace(draft, yardstick=(draft._bulk if target is None else draft._model)(record))
 
     def _bulk(self, record: dict[str, Any]) -> Bulk:
