@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from downslope.arrays import Floats
-from downslope.errors import OptionError
 from downslope.estimators.regressors import Regressor
 from downslope.estimators.selection.search import (
     Search,
     Searching,
     first_best,
     read_count,
+    read_eps,
     read_grid,
     warn_of_unfinished,
 )
@@ -58,9 +57,8 @@ class LassoCV(Searching, Regressor):
     def _grid(self, problem: Problem) -> Floats:
         if (count := read_count(self.alphas, "alphas")) is None:
             return np.sort(read_grid(self.alphas, "alphas"))[::-1]
-        if not (isinstance(self.eps, Real) and 0 < self.eps <= 1):
-            raise OptionError(f"eps must be above 0 and at most 1, not {self.eps!r}.")
-        return strength_grid(problem, count, self.eps if problem.penalty.l1.any() else None)
+        eps = read_eps(self.eps)
+        return strength_grid(problem, count, eps if problem.penalty.l1.any() else None)
 
     def _search(self, search: Search) -> Result:
         l1_ratios = self._l1_ratios()

@@ -11,7 +11,12 @@ from downslope.arrays import Floats
 from downslope.errors import OptionError
 from downslope.estimators.base import LinearModel
 from downslope.estimators.design import learn_design
-from downslope.estimators.selection.search import read_count, read_grid, warn_of_unfinished
+from downslope.estimators.selection.search import (
+    read_count,
+    read_eps,
+    read_grid,
+    warn_of_unfinished,
+)
 from downslope.solvers.paths.follow import solve_path
 from downslope.solvers.paths.grid import strength_grid
 
@@ -47,8 +52,7 @@ def regularisation_path(
             "A path needs a Downslope estimator with an `alpha` or a `C`, such as ds.Lasso(), "
             f"not {estimator!r}."
         )
-    if eps is not None and not read_grid(eps, "eps", positive=True)[0] <= 1:
-        raise OptionError(f"eps must be above 0 and at most 1, not {eps!r}.")
+    eps = None if eps is None else read_eps(eps)
     model, count = clone(estimator).set_params(**{name: 1.0}), read_count(alphas, "alphas")
     descent = model._descent()
     layout, design = learn_design(X)

@@ -18,6 +18,7 @@ from sklearn.model_selection import check_cv
 from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping
 
 from downslope.arrays import Floats, Indices
+from downslope.checks import is_finite
 from downslope.errors import ConvergenceWarning, DataError, OptionError
 from downslope.estimators.base import LinearModel
 from downslope.estimators.design import Design, Layout, computed, is_dask, learn_design
@@ -163,6 +164,13 @@ def read_count(value: Any, name: str) -> int | None:
     if int(value) < 1:
         raise OptionError(f"{name} must be 1 or more, or a list of values, not {value!r}.")
     return int(value)
+
+
+def read_eps(eps: Any) -> float:
+    """The last alpha of a derived grid, as a share of the first."""
+    if not (is_finite(eps) and 0 < eps <= 1):
+        raise OptionError(f"eps must be above 0 and at most 1, not {eps!r}.")
+    return float(eps)
 
 
 def first_best(scores: Floats) -> tuple[int, ...]:

@@ -61,9 +61,7 @@ class CompiledBatch(Batch):
     def __init__(self, surface: Surface, rule: Rule) -> None:
         super().__init__(surface, rule)
         self.surface = surface
-        problem = surface.problem
-        work = (problem.rows.work + 8 * problem.shape[1]) * problem.shape[0]
-        self.burst = max(1, min(2**15, _WORK_PER_BURST // work))
+        self.burst = max(1, min(2**15, _WORK_PER_BURST // surface.work))
 
     def advance(self, state: State, spot: Spot, rates: Floats, log: Logbook, bounds: Bounds) -> int:
         problem = self.surface.problem

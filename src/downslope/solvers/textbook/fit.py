@@ -69,7 +69,7 @@ def _search(surface: Surface, descent: Descent, start: Result | None) -> RateSea
 
 def descend(surface: Surface, descent: Descent, start: Result | None, watch: Watch) -> Result:
     problem, method = surface.problem, method_for(surface, descent)
-    n_epochs = descent.max_iter or _default_epochs(problem, descent)
+    n_epochs = descent.max_iter or _default_epochs(surface.work, descent)
     log = Logbook(problem.shape if np.prod(problem.shape) <= FEW_PARAMETERS else None, n_epochs)
     state = resumed(surface, descent, start)
     if start is not None and state is not None:
@@ -115,9 +115,8 @@ def method_for(surface: Surface, descent: Descent) -> Method:
     return CompiledBatch(surface, rule) if is_small and not learns_scale else Batch(surface, rule)
 
 
-def _default_epochs(problem: Problem, descent: Descent) -> int:
+def _default_epochs(work: int, descent: Descent) -> int:
     """As many as take a few seconds, within limits."""
-    work = (problem.rows.work + 8 * problem.shape[1]) * problem.shape[0]
     if descent.method == "batch":
         least, most = 1000, 100_000
     else:

@@ -55,6 +55,12 @@ class Surface(Terrain):
         return self.coordinates.per_parameter(self.problem.penalty.l2, 2, self.problem.shape[0])
 
     @property
+    def work(self) -> int:
+        """What an epoch of batch descent costs, in the cells of `Rows.work`."""
+        n_scores, width = self.problem.shape
+        return (self.problem.rows.work + 8 * width) * n_scores
+
+    @property
     def is_quadratic(self) -> bool:
         return self.problem.loss.kind == SQUARED
 
