@@ -11,7 +11,7 @@ from downslope.solvers import Descent, Problem, solve
 from downslope.solvers.paths import solve_path
 from downslope.solvers.tuned.coordinates import start_by_coordinates
 from downslope.solvers.tuned.dual import Dual
-from downslope.solvers.tuned.row_span import suits_row_span
+from downslope.solvers.tuned.row_span import RowSpan, suits_row_span
 from downslope.solvers.tuned.run import Log
 from tests.reference import LOSSES, Objective, draw_target
 
@@ -130,3 +130,14 @@ def test_columns_are_written_out_from_any_place(loss, place):
     shelf, _ = place.fill(produce, here.rows.blocks)
     there, strengths = Problem(Rows.of(shelf), here.loss, here.penalty), np.array([2.0, 1.0])
     assert_allclose(solve_path(there, strengths).coef, solve_path(here, strengths).coef, atol=1e-8)
+
+
+def test_the_rows_span_is_solved_from_any_place(place):
+    _, here = wide("squared", l2=0.5)
+
+    def produce(block):
+        yield block
+
+    shelf, _ = place.fill(produce, here.rows.blocks)
+    there = RowSpan(Problem(Rows.of(shelf), here.loss, here.penalty), polish=True).least_squares()
+    assert_allclose(there.coef, solve(here, Descent()).coef, atol=1e-10)

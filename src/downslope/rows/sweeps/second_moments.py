@@ -66,7 +66,8 @@ class Curvature:
         if not self.pairs:
             return found * (1.0 - found) + self.damping
         first, second = _pairs(len(found))
-        return np.asarray(found[first] * found[second])
+        products: Floats = found[first] * found[second]
+        return products
 
 
 @cache

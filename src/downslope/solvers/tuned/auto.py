@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,6 +33,17 @@ _PROMISED_GAP = 1e-7
 _FAR = 1e4
 
 
+class _Terms(NamedTuple):
+    goal: Goal
+    most_epochs: int
+    saver: Saver | None
+
+    @property
+    def unsaved(self) -> _Terms:
+        """For a stand-in, since a checkpoint must be of the problem itself."""
+        return self._replace(saver=None)
+
+
 def solve_auto(
     problem: Problem,
     descent: Descent,
@@ -40,33 +52,27 @@ def solve_auto(
     polish: bool,
     saver: Saver | None = None,
 ) -> Result:
+    goal = Goal(descent.tol or _PROMISED_GAP, polish)
+    terms = _Terms(goal, descent.max_iter or _MOST_EPOCHS, saver)
     if may_fit_exactly(problem):
-        return exactly_or(problem, lambda: _by_columns(problem, descent, start, polish, saver))
-    if suits_iteration(problem) and not polish:
-        found = Dual(problem).iterated(descent.tol or _PROMISED_GAP)
-        if found is not None:
-            return found
+        return exactly_or(problem, lambda: _by_columns(problem, terms, start))
+    if not polish and suits_iteration(problem) and (found := Dual(problem).iterated(goal.gap)):
+        return found
     if suits_row_span(problem):
         span = RowSpan(problem, polish=polish)
         if problem.loss.kind != SQUARED:
             near = span.narrowed(start) if start and span.is_clear else None
-            result = span.widened(_by_columns(span.reduced, descent, near, polish))
+            result = span.widened(_by_columns(span.reduced, terms.unsaved, near))
             if span.is_clear:
                 return result
             start = start or result
         elif (exact := span.least_squares()) is not None:
             return exact
-    return _by_columns(problem, descent, start, polish, saver)
+    return _by_columns(problem, terms, start)
 
 
-def _by_columns(
-    problem: Problem,
-    descent: Descent,
-    start: Result | None,
-    polish: bool,
-    saver: Saver | None = None,
-) -> Result:
-    loss = problem.loss
+def _by_columns(problem: Problem, terms: _Terms, start: Result | None) -> Result:
+    loss, polish = problem.loss, terms.goal.polish
     if loss.kind == SQUARED and problem.penalty.is_smooth:
         ladder = Ladder(problem, single=not polish)
         top = ladder.rungs[-1]
@@ -74,16 +80,13 @@ def _by_columns(
         if top.is_exact and (polish or shared or ladder.is_cheap_quadratic):
             return solve_normal(ladder, polish=polish)
     if loss.kind == SQUARED and loss.n_scores > 1:
-        return _each_target(problem, descent, start, polish=polish)
-
-    if loss.kind in (HUBER, QUANTILE) and (
-        result := _without_far_targets(problem, descent, polish)
-    ):
+        return _each_target(problem, terms.unsaved, start)
+    if loss.kind in (HUBER, QUANTILE) and (result := _without_far_targets(problem, terms.unsaved)):
         return result
-    return _descend(problem, descent, start, polish, saver)
+    return _descend(problem, terms, start)
 
 
-def _without_far_targets(problem: Problem, descent: Descent, polish: bool) -> Result | None:
+def _without_far_targets(problem: Problem, terms: _Terms) -> Result | None:
     """A robust fit with absurd targets drawn in, so that they do not drown the others' digits.
 
     A row that is an outlier either way pulls just as hard, so the optimum does not move.
@@ -94,7 +97,7 @@ def _without_far_targets(problem: Problem, descent: Descent, polish: bool) -> Re
     if not 0 < 10 * limit < furthest or rows.has_offsets:
         return None
     near = replace(problem, rows=rows.with_targets_within(middle - limit, middle + limit))
-    result = _descend(near, descent, None, polish)
+    result = _descend(near, terms, None)
     _, reach = rows.movement(
         problem.shift, problem.from_user(result.coef, result.intercept - middle)
     )
@@ -106,15 +109,8 @@ def _without_far_targets(problem: Problem, descent: Descent, polish: bool) -> Re
     return replace(result, history=history)
 
 
-def _descend(
-    problem: Problem,
-    descent: Descent,
-    start: Result | None,
-    polish: bool,
-    saver: Saver | None = None,
-) -> Result:
-    loss, goal = problem.loss, Goal(descent.tol or _PROMISED_GAP, polish)
-    log = Log(descent.max_iter or _MOST_EPOCHS, saver=saver)
+def _descend(problem: Problem, terms: _Terms, start: Result | None) -> Result:
+    loss, goal, log = problem.loss, terms.goal, Log(terms.most_epochs, saver=terms.saver)
     parameters = None if start is None else _warm_start(problem, start)
     start = None if parameters is None else start
     if suits_interior(problem, log) and (found := by_interior_point(problem, goal, log)):
@@ -160,9 +156,7 @@ def _warm_start(problem: Problem, start: Result) -> Floats | None:
     return parameters
 
 
-def _each_target(
-    problem: Problem, descent: Descent, start: Result | None, *, polish: bool
-) -> Result:
+def _each_target(problem: Problem, terms: _Terms, start: Result | None) -> Result:
     """Fit targets one by one. The status and history are those of the one that fared worst."""
     results = []
     for k in range(problem.loss.n_scores):
@@ -170,7 +164,7 @@ def _each_target(
         own = start and replace(
             start, coef=start.coef[k : k + 1], intercept=start.intercept[k : k + 1]
         )
-        results.append(_by_columns(single, descent, own, polish))
+        results.append(_by_columns(single, terms, own))
     worst = max(results, key=lambda result: (not result.converged, result.n_iter))
     return replace(
         worst,

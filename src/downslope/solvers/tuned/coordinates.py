@@ -50,13 +50,16 @@ def start_by_coordinates(problem: Problem, log: Log, point: Point) -> Point:
     """A point no worse than this one. Each round is an epoch."""
     rows, penalty = problem.rows, problem.penalty
     working = _SparseSet(problem) if rows.is_sparse else _DenseSet(problem)
-    is_settled = False
+    is_tall = not rows.is_sparse and rows.n_rows > 2 * rows.n_columns
+    is_settled, is_tall_squares = False, is_tall and problem.loss.kind == SQUARED
     for _ in range(_MOST_ROUNDS):
         kept = point.parameters[0, :-1] != 0
         urgency = np.where(kept, np.inf, urgencies(point.gradient[0, :-1], penalty))
         n_kept = int(np.count_nonzero(kept))
         n_joining = int(np.count_nonzero(urgency > WANTED)) - n_kept
         is_near = is_settled and n_joining <= working.depth.few_joining * n_kept
+        # Least squares that keeps so many columns is going to form its whole Hessian anyway.
+        is_near |= is_tall_squares and 3 * n_kept > rows.n_columns
         if is_near or not n_kept + n_joining or working.is_slow or log.is_full:
             break
         room = min(max(_FIRST_SET, 2 * n_kept), 3 * n_joining + n_kept // 4 + 20)

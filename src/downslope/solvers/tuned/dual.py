@@ -17,8 +17,8 @@ from scipy.linalg import lapack
 
 from downslope.arrays import Floats, Mask
 from downslope.objective.formulas import SQUARED
-from downslope.rows.columns import Columns
 from downslope.rows.rows import Evaluation
+from downslope.rows.wide import WideColumns
 from downslope.solvers.curvature.factored import MOST_PARAMETERS
 from downslope.solvers.problem import GAP_FLOOR, Point, Problem
 from downslope.solvers.result import Result, Status
@@ -27,7 +27,7 @@ from downslope.solvers.tuned.run import Log, Run, where
 
 # With fewer rows, Z·Zᵀ in float64 is sooner done than any iteration.
 _FEWEST_ROWS, _FEWEST_SPARSE_ROWS = 400, 100
-_MOST_PASSES = 500
+_MOST_PASSES, _MOST_TARGETS = 500, 4
 _MOST_REFINEMENTS = 8
 # A step this long has met a direction with no curvature: some rows depend on the others.
 _ENDLESS_STEP = 1e9
@@ -36,6 +36,9 @@ _ENDLESS_STEP = 1e9
 def suits_iteration(problem: Problem) -> bool:
     rows, penalty = problem.rows, problem.penalty
     if not (problem.loss.kind == SQUARED and penalty.is_smooth and rows.is_in_memory):
+        return False
+    # Many targets share one factor, but each would need its own passes.
+    if problem.loss.n_scores > _MOST_TARGETS:
         return False
     fewest = _FEWEST_SPARSE_ROWS if rows.is_sparse else _FEWEST_ROWS
     return fewest <= rows.n_rows <= rows.n_columns and penalty.l2.all() == penalty.l2.any()
@@ -57,7 +60,7 @@ class Dual:
     """
 
     def __init__(self, problem: Problem) -> None:
-        self._problem, self.source = problem, Columns(problem.rows, problem.shift)
+        self._problem, self.source = problem, WideColumns(problem.rows, problem.shift)
         l2 = problem.penalty.l2
         self.ridge = float(l2.max())
         self.scale = np.sqrt(self.ridge / np.where(l2 > 0, l2, np.inf)) if self.ridge else l2 + 1
