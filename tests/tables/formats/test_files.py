@@ -125,6 +125,11 @@ def test_a_frames_own_types_are_respected():
     }
 
 
+def test_whole_numbers_of_any_width_keep_their_gaps():
+    for kind in (pl.UInt8, pl.Int32, pl.Int128):
+        assert cells(read_table(pl.DataFrame({"n": [7, None]}, {"n": kind})), "n") == [7, None]
+
+
 def test_long_ids_stay_distinct_as_categories(read):
     data = {"k": [2**60, 2**60 + 1]}
     for table in (
@@ -214,6 +219,13 @@ def test_excel_numbers_typed_as_text_follow_their_own_convention(read):
         "b": [0.5, 2.25, -1e-7],
         "c": [1.234, None, 2.345],
     }
+
+
+def test_an_excel_time_is_a_time_of_day(read):
+    book = workbook(a=[["t", "y"], [dt.time(18, 30), 1], [None, 2], [dt.time(0), 3]])
+    table = read(book)
+    assert cells(table, "t") == [66_600, None, 0]
+    assert cells(read(book, [table.columns["t"]]), "t") == [66_600, None, 0]
 
 
 def test_excel_labels_that_look_missing_are_kept(read):

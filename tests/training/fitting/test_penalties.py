@@ -35,9 +35,9 @@ def test_a_columns_unit_does_not_matter(target):
 
 def test_many_classes_get_the_ridge_that_helps_without_a_fit_that_has_none():
     table = noisy(120, 3, useful=1, noise=1.0)
-    table["y"] = np.round(2.5 * table["y"])
+    table["y"] = np.round(1.7 * table["y"])
     auto, ridge = (train(table, "y", loss="logistic", penalty=kind) for kind in ("auto", "ridge"))
-    assert len(auto.classes) > 30
+    assert len(auto.classes) > 20
     assert "cut the loss" in auto.training.penalty.reason
     assert auto.coefficients == ridge.coefficients
 

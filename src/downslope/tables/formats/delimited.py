@@ -28,12 +28,16 @@ _WIDE_COLUMNS, _WIDE_ROWS = 250, 4096
 _MOST_BYTES = 2**26
 _MOST_WORKERS = 8
 
+# What Arrow made of a block, if anything, and how many lines it has.
+_Attempt = tuple[Part | None, int]
+
 
 def read_delimited(blocks: Iterator[bytes], request: Request) -> Iterator[Part]:
     blocks = _whole_records(blocks)
     first = next(_joined(blocks, _HEAD_LINES), b"")
     reader = _Reader(_head(first, request).decode(), request)
     yield Part(0, dict.fromkeys(reader.names))
+    # For many files, one import of Arrow serves all.
     is_large = len(first) >= streams.SMALL_BYTES // (32 if request.is_one_of_many else 1)
     blocks = chain([first.split(b"\n", reader.line - 1)[-1]], blocks)
     parts = reader.parse_quickly(blocks) if is_large else map(reader.parse, blocks)
@@ -125,11 +129,15 @@ class _Reader:
         fast = FastParser(separator, self.names, self.header or [], self.sample, self.request)
         if len(self.names) > _WIDE_COLUMNS:  # every part costs some time for each column
             blocks = _joined(blocks, _WIDE_ROWS)
-        for block, part in _ahead(fast.parse, blocks):
+
+        def attempt(block: bytes) -> _Attempt:
+            return fast.parse(block, n_lines := count_lines(block)), n_lines
+
+        for block, (part, n_lines) in _ahead(attempt, blocks):
             if part is None:
                 yield self.parse(block)
             else:
-                self.line += count_lines(block)
+                self.line += n_lines
                 yield self._marked(part)
 
     def parse(self, block: bytes) -> Part:
@@ -193,15 +201,16 @@ class _Reader:
 
 
 def _ahead(
-    parse: Callable[[bytes], Part | None], blocks: Iterator[bytes]
-) -> Iterator[tuple[bytes, Part | None]]:
+    parse: Callable[[bytes], _Attempt], blocks: Iterator[bytes]
+) -> Iterator[tuple[bytes, _Attempt]]:
     """Each block with what it is parsed as, in order. A few are parsed at once."""
     n_workers = min(_MOST_WORKERS, count_threads(None))
-    pending: deque[tuple[bytes, Future[Part | None]]] = deque()
+    most_bytes = (n_workers + 1) * streams.BLOCK_BYTES
+    pending: deque[tuple[bytes, Future[_Attempt]]] = deque()
     with ThreadPoolExecutor(n_workers) as pool:
         for block in blocks:
             pending.append((block, pool.submit(parse, block)))
-            while len(pending) > n_workers or sum(len(b) for b, _ in pending) > _MOST_BYTES:
+            while len(pending) > n_workers or sum(len(b) for b, _ in pending) > most_bytes:
                 block, future = pending.popleft()
                 yield block, future.result()
         yield from ((block, future.result()) for block, future in pending)

@@ -39,11 +39,10 @@ class FastParser:
             for cells, wanted in zip(columns, map(request.wants_text, names), strict=True)
         ]
 
-    def parse(self, block: bytes) -> Part | None:
+    def parse(self, block: bytes, n_lines: int) -> Part | None:
         """The block's rows, or None if it needs the careful parser."""
         if self._separator == " ":
             block = b"\n".join(b" ".join(line.split()) for line in block.split(b"\n"))
-        n_lines = streams.count_lines(block)
         if (table := self._table(block, n_lines)) is None or not table.num_rows:
             return None
         is_by_line = table.num_rows == n_lines
@@ -61,7 +60,7 @@ class FastParser:
     def _table(self, block: bytes, n_lines: int) -> pa.Table | None:
         types = {str(j): kind for j, kind in enumerate(self._types)}
         step = max(_STEP_BYTES, _STEP_ROWS * len(block) // max(n_lines, _STEP_ROWS))
-        is_huge = len(block) > 4 * streams.BLOCK_BYTES  # smaller blocks are parsed side by side
+        is_huge = len(block) > 3 * streams.BLOCK_BYTES  # smaller blocks are parsed side by side
         reading = csv.ReadOptions(column_names=list(types), block_size=step, use_threads=is_huge)
         parsing = csv.ParseOptions(delimiter=self._separator, newlines_in_values=b'"' in block)
         for attempt in range(_MOST_RETRIES + 2):

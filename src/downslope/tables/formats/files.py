@@ -37,6 +37,8 @@ def read_file(path: Path, request: Request) -> Parts:
     except streams.UNPACKING_ERRORS as error:
         cause = getattr(error, "strerror", None) or error
         raise DataError(f"{request.source} cannot be read: {cause}.") from None
+    if arrow := sys.modules.get("pyarrow"):  # its allocator would keep some 60 MB through the fit
+        arrow.default_memory_pool().release_unused()
 
 
 def _read_seekable(file: IO[bytes], request: Request, may_be_packed: bool) -> Iterator[Part]:
@@ -77,7 +79,8 @@ def _copied(blocks: Iterable[bytes], source: str) -> Iterator[IO[bytes]]:
     with ExitStack() as stack:
         with _naming_the_folder(source):
             file = stack.enter_context(tempfile.TemporaryFile(buffering=0))
-        for rest in map(memoryview, blocks):
+        for block in blocks:
+            rest = memoryview(block)
             with _naming_the_folder(source):
                 while rest:
                     rest = rest[file.write(rest) :]

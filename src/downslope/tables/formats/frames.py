@@ -10,6 +10,8 @@ from downslope.errors import DataError
 from downslope.tables.formats.parts import Categories, Dates, Part, Parts, Request, rows_per_part
 from downslope.tables.labels import Labels
 
+_IN_NUMPY = {f"{kind}{bits}" for kind in ("Float", "Int", "UInt") for bits in (8, 16, 32, 64)}
+
 
 def read_frame(data: Any, request: Request) -> Parts:
     if isinstance(data, list) and all(isinstance(row, Mapping) for row in data):
@@ -53,7 +55,7 @@ def _columns(data: Any) -> tuple[list[Any], list[Any]]:
 
 def _as_array_if_numbers(column: Any, as_text: bool) -> Any:
     """Most often a view. A wide frame has many pieces, and each call on a series is slow."""
-    if isinstance(column, np.ndarray) or as_text or not column.dtype.is_numeric():
+    if isinstance(column, np.ndarray) or as_text or type(column.dtype).__name__ not in _IN_NUMPY:
         return column
     array = column.to_numpy()
     return array if array.dtype.kind in "fiu" else column

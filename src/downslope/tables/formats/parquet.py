@@ -1,5 +1,6 @@
 """Parquet files."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import IO
 
@@ -17,19 +18,25 @@ def read_parquet(file: IO[bytes], request: Request) -> Parts:
         parquet = ParquetFile(file, pre_buffer=False, buffer_size=2**16)
         names = request.column_names(parquet.schema_arrow.names)
         yield Part(0, dict.fromkeys(names))
-        size, held, n_held, n_read = rows_per_part(len(names)), [], 0, 0
-        # A batch of categories ends with its row group, which may be tiny.
-        for batch in parquet.iter_batches(size):
-            held, n_held = [*held, batch], n_held + batch.num_rows
-            if 2 * n_held > size:
-                n_read += n_held
-                request.progress.share = n_read / max(n_read, parquet.metadata.num_rows)
-                yield _part(held, names, request)
-                held, n_held = [], 0
-        if held:
-            yield _part(held, names, request)
+        yield from (_part(batches, names, request) for batches in _gathered(parquet, request))
     except (pa.ArrowException, UnicodeError) as error:
         raise DataError(f"{request.source} cannot be read as Parquet: {error}") from None
+
+
+def _gathered(parquet: ParquetFile, request: Request) -> Iterator[list[pa.RecordBatch]]:
+    """Enough batches for a part. One with categories ends with its row group, however tiny."""
+    size, n_rows = rows_per_part(len(parquet.schema_arrow)), parquet.metadata.num_rows
+    held: list[pa.RecordBatch] = []
+    n_held = n_read = 0
+    for batch in parquet.iter_batches(size):
+        held.append(batch)
+        n_held, n_read = n_held + batch.num_rows, n_read + batch.num_rows
+        request.progress.share = n_read / max(1, n_read, n_rows)
+        if 2 * n_held > size:
+            yield held
+            held, n_held = [], 0
+    if n_held:
+        yield held
 
 
 def _part(batches: list[pa.RecordBatch], names: list[str], request: Request) -> Part:

@@ -68,7 +68,7 @@ def read_dates(texts: list[str], shape: re.Match[str], day_first: bool) -> Float
         if name not in parts:
             return np.array([default])
         first, *others = digits[slice(*shape.span(name))]
-        return reduce(lambda number, digit: 10 * number + digit, others, first.astype(np.int64))
+        return np.asarray(reduce(lambda n, digit: 10 * n + digit, others, first.astype(np.int64)))
 
     hours, minutes, seconds = field("hours"), field("minutes"), field("seconds")
     valid = (hours <= (12 if "half" in parts else 24)) & (minutes < 60) & (seconds <= 60)
@@ -108,6 +108,11 @@ def from_serial(numbers: Floats) -> Floats:
     """Seconds from a spreadsheet's count of days, with NaN outside the years 1927 to 2118."""
     plausible = (numbers >= 10_000) & (numbers < 80_000)
     return np.asarray(np.round((np.where(plausible, numbers, np.nan) - 25_569) * DAY))
+
+
+def from_day_zero(seconds: Floats) -> Floats:
+    """A workbook keeps a time as a moment of its first day, in 1899 or 1904. NaN for any other."""
+    return np.where(np.isin(seconds // DAY, (-25_568, -24_107)), seconds % DAY, np.nan)
 
 
 def time_text(seconds: float) -> str:

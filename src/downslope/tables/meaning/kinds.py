@@ -12,7 +12,7 @@ from downslope.errors import DataError
 from downslope.tables.labels import Labels
 from downslope.tables.limits import MAX_LEVELS
 from downslope.tables.meaning.codes import without_codes
-from downslope.tables.meaning.dates import from_packed, from_serial
+from downslope.tables.meaning.dates import from_day_zero, from_packed, from_serial
 from downslope.tables.meaning.drafts import Draft, Recipe, Settled, Survey
 from downslope.tables.meaning.missing import is_blank
 from downslope.tables.meaning.pieces import Piece, kinds_of
@@ -103,6 +103,12 @@ def _kind_of_values(name: str, survey: Survey) -> Inquiry[tuple[Kind, str | None
     if not survey.kinds:
         return Kind.CATEGORY, None
     kind = max(survey.kinds, key=survey.kinds.__getitem__)
+    if (
+        kind is Kind.DATE
+        and survey.extent
+        and from_day_zero(np.array(survey.extent[:2])).min() >= 0
+    ):
+        return Kind.TIME, None
     if not survey.has_odd_cells:
         return kind, None
     odd, n_odd, n_read, values = yield together(

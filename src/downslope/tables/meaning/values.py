@@ -9,7 +9,7 @@ from downslope.arrays import Floats
 from downslope.errors import DataError
 from downslope.phrases import quoted
 from downslope.tables.labels import TRUTH, Labels, number_label
-from downslope.tables.meaning.dates import DAY, from_packed, from_serial
+from downslope.tables.meaning.dates import DAY, from_day_zero, from_packed, from_serial
 from downslope.tables.meaning.drafts import Draft, Extent, Recipe, Survey
 from downslope.tables.meaning.missing import is_blank
 from downslope.tables.meaning.numbers import is_currency
@@ -65,12 +65,14 @@ def _from_words(column: Column, draft: Draft, labels: Labels) -> Floats:
 
 
 def _converted(column: Column, draft: Draft, piece: Piece, values: Floats) -> Floats:
-    """Dates and times that were saved as plain numbers."""
+    """Dates and times that were saved as plain numbers, and times that were saved as dates."""
     converted = np.full(len(values), np.nan)
     if (piece.kind, column.kind) == (Kind.NUMBER, Kind.DATE):
         converted = np.fmax(from_packed(values), from_serial(values))
     elif (piece.kind, column.kind) == (Kind.NUMBER, Kind.TIME):
         converted = np.round(np.where((values >= 0) & (values < 1), values, np.nan) * DAY)
+    elif (piece.kind, column.kind) == (Kind.DATE, Kind.TIME):
+        converted = from_day_zero(values)
     lost = np.isnan(converted) & ~np.isnan(values)
     if lost.any():
         raise _bad_cell(column, draft, int(lost.argmax()))

@@ -74,7 +74,8 @@ def _derivatives(loss: Loss, target: Floats, scores: Floats) -> Floats:
 
 def find_curves(sample: NumberSample) -> Finding | None:
     """Test, for each number column, whether adding its square and cube would help."""
-    step, curved = max(1, _CELLS_AT_ONCE // len(sample.numbers)), {}
+    curved: dict[str, float] = {}
+    step = max(1, _CELLS_AT_ONCE // len(sample.numbers))
     needed = CURVED_STATISTIC + 2 * np.log(max(1, len(sample.names)) * len(sample.slopes))
     for first in range(0, len(sample.names), step):
         kept, x = _within_their_range(sample.numbers[:, first : first + step].T.copy())
@@ -122,7 +123,7 @@ def _score_test(
 
 
 def _inverse_products(terms: Floats, weights: Floats) -> Floats:
-    return np.linalg.pinv((terms * weights) @ terms.mT, hermitian=True)
+    return np.asarray(np.linalg.pinv((terms * weights) @ terms.mT, hermitian=True))
 
 
 def find_collinear(sample: NumberSample, dependent: tuple[str, ...]) -> Finding | None:

@@ -80,11 +80,16 @@ def _descends_by_hand(options: Options) -> bool:
 def _automatic(dataset: Dataset, design: Design, objective: Objective) -> Chosen:
     n_rows, n_features = design.train.size, objective.rows.n_columns
     searches = may_search(dataset, design.train, n_features)
+
+    def needed(why: str, curve: PenaltyCurve | None = None, plain: Result | None = None) -> Chosen:
+        curve = curve or (cross_validated(dataset, design.train, objective) if searches else None)
+        # Without a search: a standard normal prior on each standardised coefficient.
+        alpha = 1 / max(objective.rows.total_weight, n_rows) if curve is None else _best(curve)
+        how = "" if curve is None else "; cross-validation chose its strength"
+        return Chosen(PenaltyChoice("ridge", alpha, 0.0, f"because {why}{how}"), curve, plain)
+
     if n_features + dataset.options.coefficients.intercept > n_rows:
-        curve = cross_validated(dataset, design.train, objective) if searches else None
-        return Chosen(
-            _needed("there are more coefficients than rows", curve, objective, n_rows), curve
-        )
+        return needed("there are more coefficients than rows")
     curve = None
     # Among many classes some nearly always separate, which a fit with no penalty is slow to find.
     if searches and objective.loss.n_scores > _MANY_CLASSES:
@@ -93,8 +98,7 @@ def _automatic(dataset: Dataset, design: Design, objective: Objective) -> Chosen
             return Chosen(choice, curve)
     plain = objective.solve(0.0)
     if objective.loss.can_separate and plain.status in _NEEDS:
-        curve = curve or (cross_validated(dataset, design.train, objective) if searches else None)
-        return Chosen(_needed(_NEEDS[plain.status], curve, objective, n_rows), curve, plain)
+        return needed(_NEEDS[plain.status], curve, plain)
     if not searches:
         return Chosen(_none("because rows far outnumber coefficients"), None, plain)
     if n_rows >= FEWEST_ROWS_TO_SEARCH:
@@ -102,17 +106,6 @@ def _automatic(dataset: Dataset, design: Design, objective: Objective) -> Chosen
     if curve is None:
         return Chosen(_none("because there are too few rows to judge one"), None, plain)
     return Chosen(_if_it_helps(curve), curve, plain)
-
-
-def _needed(
-    why: str, curve: PenaltyCurve | None, objective: Objective, n_rows: int
-) -> PenaltyChoice:
-    if curve is None:  # a standard normal prior on each standardised coefficient
-        return PenaltyChoice(
-            "ridge", 1 / max(objective.rows.total_weight, n_rows), 0.0, f"because {why}"
-        )
-    reason = f"because {why}; cross-validation chose its strength"
-    return PenaltyChoice("ridge", _best(curve), 0.0, reason)
 
 
 def _if_it_helps(curve: PenaltyCurve) -> PenaltyChoice:

@@ -26,14 +26,15 @@ _METHODS = {"model": "save", "report": "report"}
 _SWITCHES = {"balance_classes", "day_first", "early_stopping", "header", "keep_codes"}
 _SWITCHES |= {"log_target", "positive"}
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
-_CHOICE = (
-    "auto|none|classical|robust|ridge|elastic-net|squared|poisson|gamma|tweedie|huber|quantile"
-)
-# What is quoted is the user's own text, or a whole command.
 _FLAG = re.compile(
-    rf"(?<!\w)(?:{_QUOTED}|`[^`]*`)|(?<![^\s(])--(?!output)(?P<name>[a-z][a-z0-9-]+)(?![\w-]|\.\w)"
-    rf"(?: (?P<literal>\d+(?:\.\d+)?\b|{_QUOTED})"
-    rf"| (?P<choice>(?:{_CHOICE})\b|[.,])|(?P<is> is | must ))?"
+    rf"""(?x)
+    (?<!\w) (?: {_QUOTED} | `[^`]*` )  # the user's own text, or a whole command: left alone
+    | (?<![^\s(]) -- (?!output) (?P<name>[a-z][a-z0-9-]+) (?! [\w-] | \.\w )
+    (?: \ (?P<literal> \d+(?:\.\d+)?\b | {_QUOTED} )
+      | \ (?P<choice> [.,] | (?: auto|none|classical|robust|ridge|elastic-net
+                               | squared|poisson|gamma|tweedie|huber|quantile )\b )
+      | (?P<is> \ is\  | \ must\  )
+    )?"""
 )
 
 on_command_line = ContextVar("on_command_line", default=False)
