@@ -20,8 +20,6 @@ from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
-import downslope
-
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Reordering sums lets loops vectorise. The other fast-math flags would erase checks for NaN.
@@ -87,7 +85,8 @@ class _Cache(FunctionCache):  # type: ignore[misc]
         super().__init__(function)
         module = function.__module__
         self._kernel = f"{module.split('.')[-1]}.{function.__name__}.{sys.implementation.cache_tag}"
-        sources = downslope.__version__, numba.__version__, source_digest(module)
+        # The package's own file holds its version.
+        sources = _source("downslope"), numba.__version__, source_digest(module)
         self._edition = f"{self._kernel}.{_hash(*sources)}"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
