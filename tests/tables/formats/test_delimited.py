@@ -204,6 +204,7 @@ LONG_FORMS = {
     "short row": long_text("1,c1"),
     "quoted line ends": long_text("\n".join(['1,"a\nb\n""c""\n",2'] * 400)),
     "quotes inside cells": long_text("\n".join(['1,"a, ""b""",2', '1,"c"d,2', "1,5'11\",2"] * 99)),
+    "blanks before a quote": long_text('1,  "c1",2'),
     "stray quote": long_text("1,5'11\",2"),
     "space before a quote": long_text('1, "c1",2'),
     "late Windows-1252": long_text("1,Köln,2").encode("cp1252"),
@@ -235,6 +236,25 @@ def test_a_late_thousands_point_is_no_decimal_point(read, small_chunks):
     assert set(cells(table, "x")) == {999, 1000, 1}
     with pytest.raises(DataError, match="ambiguous"):
         read("x;y\n" + "999;1\n" * 3000 + "1,000;2\n").find("x")
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "expected"),
+    [
+        ("x\tb\n" + "2.001\t12,50 €\n" * 400, {}, {2001}),
+        ("a,x\n" + '12.00,"1,234"\n' * 400, {}, {1234}),
+        ("c,x,2020\n" + "a,1,2\n" * 400 + "c,x,2020\n" + "a,1,2\n" * 400, {}, {1}),
+        ("x,y\n" + "1.1,1\n1.10,2\n" * 200, {"categorical": "1"}, {"1.1", "1.10"}),
+    ],
+    ids=["thousands point", "thousands comma", "header of years", "category by position"],
+)
+def test_a_large_file_is_settled_as_a_small_one_is(read, small_chunks, text, options, expected):
+    assert set(cells(read(text, **options), "x")) == expected
+
+
+def test_one_of_many_files_may_start_with_a_cell_of_many_lines(read, tmp_path):
+    read("text,x,y\n" + ('"' + "some, words\n" * 25 + '",1,2\n') * 9)
+    assert cells(read_table([tmp_path / "data.csv"] * 2), "x") == [1] * 18
 
 
 def test_numbered_labels_are_no_numbers(read):

@@ -11,6 +11,8 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from downslope.errors import DataError
@@ -157,6 +159,18 @@ def test_parquet_types_read_as_a_frames_do(read, small_chunks):
     assert cells(table, "when")[0] == "2024-01-31T03:00:00"
     assert contents(table) == contents(read_table(frame))
     assert 1 < len(table.chunks) < 6
+
+
+def test_parquet_from_other_writers(read):
+    labels = [pd.Categorical([f"g{i}x{j}" for j in range(60)]) for i in range(4)]
+    end = np.full(60, "9999-12-31", "datetime64[us]")
+    groups = [pa.table({"c": pa.array(c), "end": end}) for c in labels]
+    settings = {"row_group_size": 60, "use_deprecated_int96_timestamps": True}
+    pq.write_table(pa.concat_tables(groups), buffer := io.BytesIO(), **settings)
+    assert contents(read(buffer.getvalue())) == {
+        "c": [label for group in labels for label in group],
+        "end": ["9999-12-31"] * 240,
+    }
 
 
 def test_no_reader_loads_pandas(tmp_path):

@@ -26,6 +26,8 @@ def cells_of(array: pa.Array | pa.ChunkedArray, as_text: bool) -> Any:
     """Numbers, Dates or Labels. A duration is a number of seconds."""
     if not len(array):
         return np.empty(0)
+    if pa.types.is_dictionary(array.type) and array.type.index_type != pa.int32():
+        array = array.cast(pa.dictionary(pa.int32(), array.type.value_type))  # room for all labels
     if isinstance(array, pa.ChunkedArray):
         array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
     kind = array.type
@@ -45,8 +47,7 @@ def cells_of(array: pa.Array | pa.ChunkedArray, as_text: bool) -> Any:
     if pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType):
         return Labels.of([None if cell is None else str(cell) for cell in array.to_pylist()])
     coded = array if pa.types.is_dictionary(kind) else array.dictionary_encode()
-    indices = coded.indices if coded.indices.type == pa.int32() else coded.indices.cast(pa.int32())
-    return Labels(_values(indices, np.int32, MISSING), _texts(coded.dictionary))
+    return Labels(_values(coded.indices, np.int32, MISSING), _texts(coded.dictionary))
 
 
 def _is_number(kind: pa.DataType) -> bool:

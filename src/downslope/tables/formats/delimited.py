@@ -55,8 +55,10 @@ def _head(text: bytes, request: Request) -> bytes:
     if request.is_one_of_many and not request.options.skip_lines:
         # Under a header that is known there is little to find out, and files may be thousands.
         names = re.split(r"[,;|\t]", text[: _after_lines(text, 1)].decode().replace('"', ""))
-        if request.known_names.issuperset(map(name_key, names)):
-            return text[: _after_lines(text, _KNOWN_HEAD_LINES)]
+        short = text[: _after_lines(text, _KNOWN_HEAD_LINES)]
+        is_by_line = not any(line.count(b'"') % 2 for line in short.split(b"\n"))
+        if is_by_line and request.known_names.issuperset(map(name_key, names)):
+            return short
     end = max(_after_lines(text, _HEAD_LINES) - 1, _HEAD_BYTES)
     return text[: text.find(b"\n", end) + 1 or len(text)]
 

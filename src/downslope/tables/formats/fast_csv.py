@@ -30,13 +30,15 @@ class FastParser:
         self._separator, self._names, self._request = separator, names, request
         self._header = header
         columns = [{row[j].strip() for row in sample} - MISSING_ANYWHERE for j in range(len(names))]
-        # Among semicolons neither 1.234 nor 1,234 is a decimal without proof.
-        usual = _NO_MARK if separator == ";" else "."
-        self._mark = mark = request.options.decimal or _proved_decimal(columns) or usual
+        # Without proof, 1.234 is left as text, for the whole file to settle.
+        self._decimal = request.options.decimal or _proved_decimal(columns)
+        mark = self._decimal or _NO_MARK
         plain = re.compile(rf"(?:[+-]?(?:\d++[{mark}]?\d*+|[{mark}]\d++)(?:[eE][+-]?\d++)?\n)++")
+        places = ",".join(request.options.categorical).replace("last", str(len(names))).split(",")
+        as_text = [request.wants_text(n) or str(j) in places for j, n in enumerate(names, 1)]
         self._types = [
-            _NUMBER if plain.fullmatch("\n".join([*cells, ""])) and not wanted else _TEXT
-            for cells, wanted in zip(columns, map(request.wants_text, names), strict=True)
+            _NUMBER if not is_text and plain.fullmatch("\n".join([*cells, ""])) else _TEXT
+            for cells, is_text in zip(columns, as_text, strict=True)
         ]
 
     def parse(self, block: bytes, n_lines: int) -> Part | None:
@@ -53,9 +55,8 @@ class FastParser:
         part = part_of(table, self._names, self._request)
         if self._repeats_header(part) or not filled_rows(part).all():
             return None
-        numbers = (cells for cells in part.columns.values() if isinstance(cells, np.ndarray))
-        proved = self._mark.encode() in block and any((np.floor(x) < x).any() for x in numbers)
-        return replace(part, decimal=self._mark if proved else None)
+        has_numbers = any(isinstance(cells, np.ndarray) for cells in part.columns.values())
+        return replace(part, decimal=self._decimal if has_numbers else None)
 
     def _table(self, block: bytes, n_lines: int) -> pa.Table | None:
         types = {str(j): kind for j, kind in enumerate(self._types)}
@@ -68,7 +69,7 @@ class FastParser:
             converting = csv.ConvertOptions(
                 column_types=types,
                 null_values=list(MISSING_ANYWHERE),
-                decimal_point=self._mark,
+                decimal_point=self._decimal or _NO_MARK,
                 check_utf8=False,
             )
             try:
@@ -82,17 +83,16 @@ class FastParser:
 
     def _repeats_header(self, part: Part) -> bool:
         pairs = zip(self._header, part.columns.values(), strict=False)
-        named = [(name, cells) for name, cells in pairs if name]
-        return bool(named) and all(
-            isinstance(cells, Labels) and name.strip() in map(str.strip, cells.values)
-            for name, cells in named
+        texts = [(name, cells) for name, cells in pairs if name and isinstance(cells, Labels)]
+        return bool(texts) and all(
+            name.strip() in map(str.strip, cells.values) for name, cells in texts
         )
 
 
 def _quotes_are_sound(block: bytes, separator: str, is_by_line: bool) -> bool:
     """Arrow lets a quote that is not closed swallow lines, and takes one after a blank for text."""
     last_line = block[block.rfind(b"\n", 0, -1) + 1 :]
-    if is_by_line and b'"' not in last_line and f'{separator} "'.encode() not in block:
+    if is_by_line and b'"' not in last_line and b' "' not in block:
         return True
     letters = np.frombuffer(block, np.uint8)
     quotes = np.flatnonzero(letters == ord('"'))
@@ -104,6 +104,7 @@ def _quotes_are_sound(block: bytes, separator: str, is_by_line: bool) -> bool:
 def _proved_decimal(columns: list[set[str]]) -> str | None:
     cells = "\n".join(cell for column in columns for cell in column)
     for mark in ".,":
-        if re.search(rf"(?m)^-?(\d+[{mark}](\d\d?|\d{{4,}})|0[{mark}]\d+)$", cells):
+        grouped = rf"[1-9]\d?\d?[{mark}]\d\d\d$"
+        if re.search(rf"(?m)^[+-]?+(?!{grouped})\d*+[{mark}]\d++([eE][+-]?\d+)?$", cells):
             return mark
     return None
