@@ -24,7 +24,7 @@ from downslope.tables.names import name_key
 
 _HEAD_BYTES = 2**17
 _HEAD_LINES, _KNOWN_HEAD_LINES = 5, 20
-_WIDE_COLUMNS, _WIDE_ROWS = 250, 4096
+_WIDE_COLUMNS, _WIDE_ROWS = 500, 2048
 _MOST_BYTES = 2**26
 _MOST_WORKERS = 8
 
