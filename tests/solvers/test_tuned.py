@@ -182,3 +182,15 @@ def test_the_hessian_of_many_classes_is_the_change_in_the_gradient(n_rows, n_cla
     up, down = (problem.at(here + h * move).gradient.ravel() for h in (1e-5, -1e-5))
     found = loss_hessian(problem, here)[0] @ move.ravel()
     np.testing.assert_allclose(found, (up - down) / 2e-5, atol=1e-8)
+
+
+@pytest.mark.parametrize("seed", [0, 2])
+def test_huber_is_not_stalled_by_an_outlier_with_a_column_to_itself(seed):
+    rng = np.random.default_rng(seed)
+    X = np.column_stack((rng.normal(size=3000), np.arange(3000) == 2999))
+    y = X[:, 0] + rng.normal(size=3000) * np.where(X[:, 1], 30, 1)
+    problem = Problem(Rows([Block(X, target=y)]), LOSSES["huber"], Penalty.none(2))
+    result = solve(problem, Descent(max_iter=60))
+    assert result.converged
+    residuals = (X @ result.coef[0] + result.intercept - y) / result.loss.scale
+    assert np.abs(residuals.clip(-1.35, 1.35) @ X).max() < 1e-6

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from downslope.arrays import Floats
-from downslope.objective.formulas import QUANTILE, SQUARED
+from downslope.objective.formulas import HUBER, QUANTILE, SQUARED
 from downslope.solvers.curvature.factored import Factor
 from downslope.solvers.problem import GAP_FLOOR, Point
 from downslope.solvers.result import Status
@@ -32,6 +32,7 @@ _LOST_CURVATURE = 1e-15
 # The logistic and log-link losses are close to quadratic while no score moves further than this.
 _QUADRATIC_REACH = 0.1
 _MOST_IDLE_EPOCHS = 6
+_LEAST_CAUTION = 1e-4
 
 
 @dataclass
@@ -42,6 +43,7 @@ class _Guide:
     rung: Rung
     model: QuasiNewton | ProximalNewton
     value_when_built: float
+    caution: float
     gains: list[float] = field(default_factory=list)  # What was left to gain, before each epoch.
 
     @property
@@ -65,6 +67,8 @@ class _Descender:
         if goal.polish:
             self.finest_gap = min(goal.gap, FULL_PRECISION if self.can_be_exact else 1e-13)
         self.values: list[float] = []
+        # The share of an inlier's curvature that Huber's outliers get, after Levenberg's rule.
+        self.caution = 0.0
 
     def run(self, point: Point) -> Run:
         guide = self._learn(0, point)
@@ -73,6 +77,8 @@ class _Descender:
         while True:
             if self.always_newton and not guide.is_newton:
                 guide = self._learn(self.top, point)
+            elif guide.caution != self.caution:
+                guide = self._learn(guide.level, point, guide)
             if columns := self._separating_wholly(point):
                 return self._separated(point, 0.0, columns)
             step, gain = self._propose(guide, point)
@@ -97,6 +103,8 @@ class _Descender:
                 at_rounding = gain <= self.problem.resolution(point.parameters)
                 return self._end(point, 0.0 if at_rounding else gap, Status.STALLED)
             after, share = found
+            if self.problem.loss.kind == HUBER:
+                self.caution = _next_caution(self.caution, share)
             self.log.add(self.problem, point, share)
             self.values.append(point.value)
             guide.model.learn(point, after)
@@ -107,22 +115,30 @@ class _Descender:
 
     def _learn(self, level: int, point: Point, old: _Guide | None = None) -> _Guide:
         level = min(level, self.top)
-        # What the last epochs gained stands for what is left: a poor model cannot inflate it.
-        earlier = self.values[len(self.values) * 3 // 4] if self.values else point.value
-        to_gain = max(0.0, earlier - point.value)
-        rungs = self.ladder.rungs
-        while (model := self.ladder.build(rungs[level], point.parameters, to_gain)) is None:
+        rungs, build = self.ladder.rungs, self.ladder.build
+        while (model := build(rungs[level], point.parameters, self._damping(level, point))) is None:
             level += 1
         rung = rungs[level]
         # A rough inverse leans on its corrections, which stay true when it is replaced.
         if rung.is_rough and isinstance(model, QuasiNewton) and old is not None:
             model.memory = getattr(old.model, "memory", model.memory)
-        return _Guide(level, rung, model, point.value)
+        return _Guide(level, rung, model, point.value, self.caution)
+
+    def _damping(self, level: int, point: Point) -> float:
+        """A rare column whose rows have almost no curvature would otherwise take wild steps."""
+        loss = self.problem.loss
+        if loss.kind == HUBER:
+            return self.caution * 2.0 / loss.scale
+        if not (self.ladder.rungs[level].is_rough and loss.can_separate and self.values):
+            return 0.0
+        # What the last epochs gained stands for what is left: a poor model cannot inflate it.
+        return max(0.0, self.values[len(self.values) * 3 // 4] - point.value)
 
     def _propose(self, guide: _Guide, point: Point) -> tuple[Floats, float]:
         """The next step, and a cautious estimate of all that is left to gain."""
         step, predicted = guide.model.propose(point)
         rung, penalty = guide.rung, self.problem.penalty
+        predicted *= 1.0 + guide.caution / _LEAST_CAUTION
         if not rung.is_rough:
             is_stale = rung.is_exact and bool(guide.gains)
             gain = abs(predicted) * (4.0 if is_stale else self.ladder.slack(rung))
@@ -255,6 +271,13 @@ class _Descender:
         if not self.goal.rough:
             parameters = ladder.shortest(parameters)
         return Run(parameters, point, status, gap, **ladder.findings())
+
+
+def _next_caution(caution: float, share: float) -> float:
+    """More after a step that was cut short, and less after a whole one."""
+    if share < 0.1:
+        return min(1.0, max(10 * caution, 0.1))
+    return caution if share < 1 else caution / 5 * (caution > 5 * _LEAST_CAUTION)
 
 
 def _felt(step: Floats) -> Floats:

@@ -117,14 +117,12 @@ class Ladder:
         return 1.0 + _factoring_work(math.prod(problem.shape)) / self._pass_work
 
     def build(
-        self, rung: Rung, parameters: Floats, to_gain: float = 0.0
+        self, rung: Rung, parameters: Floats, damping: float = 0.0
     ) -> QuasiNewton | ProximalNewton | None:
         """The rung's source of steps at these parameters; None if the sample proves too poor.
 
-        A rare column whose rows are all fitted has almost no curvature, and would take wild steps
-        once the others move. So rough rungs damp every row, by what is left `to_gain`.
+        `damping` is added to every row's curvature.
         """
-        damping = to_gain if rung.is_rough and self.problem.loss.can_separate else 0.0
         if not rung.sampled:
             return self._model(rung.form, parameters, damping)
         # A column that is constant or dependent in a sample may not be so in all rows.
