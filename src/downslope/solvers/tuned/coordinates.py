@@ -22,6 +22,7 @@ from downslope.solvers.tuned.swept_model import SweptModel, add_combination
 
 _MOST_ROUNDS, _MOST_MODELS = 25, 6
 _FIRST_SET = 500
+_FIRST_DAMPING = 0.1  # As a share of the mean curvature.
 # A model is left once a burst of sweeps gains this share of what all the earlier ones did.
 _ROUGH, _FINE = 1e-2, 1e-3
 
@@ -87,6 +88,7 @@ class _WorkingSet:
         self._problem, self._source = problem, Columns(problem.rows, problem.shift)
         self._columns: Indices = np.empty(0, dtype=np.intp)
         self.is_slow = False
+        self._damping = _FIRST_DAMPING * (problem.loss.can_separate and problem.rows.is_sparse)
 
     def descend(self, point: Point, *, finely: bool) -> Floats:
         """Parameters near the optimum on these columns."""
@@ -104,7 +106,9 @@ class _WorkingSet:
         value, slopes, curvatures = judge(here)
         patience = _FINE * (loss.kind != SQUARED) if finely else _ROUGH
         for _ in range(1 if loss.kind == SQUARED else _MOST_MODELS):
-            model = SweptModel(self._vectors, penalty, curvatures, problem.fit_intercept)
+            # A rare column whose rows are all fitted has almost no curvature, and takes wild steps.
+            damped = curvatures + self._damping * curvatures.sum() * source.shares
+            model = SweptModel(self._vectors, penalty, damped, problem.fit_intercept)
             step = model.minimum(here, slopes, self.depth.least_burst * value, patience) - here
             self.is_slow = model.is_slow and self.depth is _DENSE
             for share in 0.25 ** np.arange(8):
@@ -112,9 +116,10 @@ class _WorkingSet:
                     break
             else:
                 break
+            self._damping *= 0.3 if share == 1 else 10
             gain, here = value - found[0], here + share * step
             value, slopes, curvatures = found
-            if self.is_slow or gain < (self.depth.least_model if finely else 0.1) * value:
+            if self.is_slow or gain < share * (self.depth.least_model if finely else 0.1) * value:
                 break
         parameters = np.zeros(problem.shape)
         parameters[0, places] = here
