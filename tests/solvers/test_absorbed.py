@@ -1,10 +1,14 @@
 """A category with many levels is eliminated before factorising, which must change no answer."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
+from scipy.optimize import linprog
 
-from downslope.objective import Penalty
+from downslope.objective import Loss, Penalty
 from downslope.rows import Block, Rows
 from downslope.solvers import Descent, Problem, solve
 from downslope.solvers.curvature.factored import Factoriser, loss_hessian
@@ -53,3 +57,16 @@ def test_a_step_is_newtons_and_a_path_is_that_of_dense_columns(loss):
     strengths = np.geomspace(10, 1e-3, 3)
     ours, plain = (solve_path(own, strengths, Descent(tol=None)).coef for own in (coded, dense))
     assert_allclose(ours, plain, atol=1e-7)
+
+
+def test_a_quantile_of_tied_targets_is_the_linear_programmes():
+    X, own, (coded, _) = coded_and_dense("squared", 0.0)
+    y = own["target"].round()
+    rows = Rows([replace(coded.rows.blocks[0], target=y, weights=None)])
+    problem = Problem(rows, Loss.quantile(0.8), coded.penalty)
+    result = solve(problem, Descent())
+    columns = sparse.csr_array(np.vstack((X.T / np.abs(X).max(axis=0, initial=1)[:, None], y**0)))
+    dual = linprog(-y, A_eq=columns, b_eq=np.zeros(columns.shape[0]), bounds=(-0.2, 0.8))
+    value = problem.at(problem.from_user(result.coef, result.intercept)).value
+    assert result.converged
+    assert value == pytest.approx(-dual.fun / len(y), rel=1e-7)

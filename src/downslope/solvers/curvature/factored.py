@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from downslope.arrays import Floats
-from downslope.objective.formulas import MULTINOMIAL, SQUARED
+from downslope.objective.formulas import MULTINOMIAL, QUANTILE, SQUARED
 from downslope.rows.sweeps.many_classes import class_hessian, has_many_classes
 from downslope.rows.sweeps.second_moments import Curvature, gram, of_all_classes, triangular_factor
 from downslope.solvers.curvature.absorbed import Absorbed, scaled_matrix
@@ -113,7 +113,9 @@ class Factoriser:
         factor = self._cholesky(problem, hessian, self.dependence)
         if factor.reciprocal_condition > _USABLE:
             return factor
-        if problem.loss.kind != MULTINOMIAL:
+        # A quantile needs a factor every epoch, and QR would write out every level for each.
+        is_dear = problem.loss.kind == QUANTILE and factor.absorbed is not None
+        if problem.loss.kind != MULTINOMIAL and not is_dear:
             return _from_rows(problem, parameters, factor.scale, self.dependence)
         damping = _USABLE
         while not factor.reciprocal_condition > 0 and damping < 1:
@@ -143,7 +145,7 @@ def _cholesky(
     moving = typical > 0
     own_scale = moving / np.sqrt(typical + ~moving)
     scale = own_scale if n_classes == 1 else np.tile(own_scale, n_classes)
-    levels = range(0) if whole or damping or n_classes > 1 else problem.rows.large_category
+    levels = range(0) if whole or n_classes > 1 else problem.rows.large_category
     ones = (diagonal * own_scale**2 + ~moving + damping).ravel()
     matrix, absorbed = scaled_matrix(hessian, scale, ones, levels)
     # Curvature along directions that change no score makes the matrix invertible, and changes no
