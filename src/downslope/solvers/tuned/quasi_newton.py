@@ -12,8 +12,6 @@ from downslope.solvers.curvature.factored import Inverse
 from downslope.solvers.curvature.wide import Diagonal
 from downslope.solvers.problem import Point, Problem
 
-_FEW = 3
-
 
 class Memory:
     """The last few steps, and the gradient's change over each, in rows that are used in turn."""
@@ -88,8 +86,8 @@ class OrthantWise(QuasiNewton):
     Steps move only the coefficients that are not 0 or want to leave it, and stop each at 0.
 
     Attributes:
-        on_the_flat: The most that a few coefficients would gain if their slopes held as far as 0.
-            Where sparse columns depend on one another they do hold, and no step predicts that.
+        on_the_flat: The most that one coefficient would gain if its slope held all the way to 0.
+            Where sparse columns depend on one another it does hold, and no step predicts that.
     """
 
     def __init__(self, problem: Problem, diagonal: Diagonal) -> None:
@@ -100,7 +98,7 @@ class OrthantWise(QuasiNewton):
 
     def propose(self, point: Point) -> tuple[Floats, float]:
         start, slope = point.parameters, self.problem.steepest(point)
-        self.on_the_flat = _FEW * float(np.abs(slope * start)[:, :-1].max(initial=0.0))
+        self.on_the_flat = float(np.abs(slope * start)[:, :-1].max(initial=0.0))
         sides = start - slope * (start == 0)
         above, below = (sides > 0) & self.bounded, (sides < 0) & self.bounded
         moving = above | below | ~self.bounded
