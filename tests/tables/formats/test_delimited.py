@@ -245,8 +245,9 @@ def test_a_late_thousands_point_is_no_decimal_point(read, small_chunks):
         ("a,x\n" + '12.00,"1,234"\n' * 400, {}, {1234}),
         ("c,x,2020\n" + "a,1,2\n" * 400 + "c,x,2020\n" + "a,1,2\n" * 400, {}, {1}),
         ("x,y\n" + "1.1,1\n1.10,2\n" * 200, {"categorical": "1"}, {"1.1", "1.10"}),
+        ("a,x\n" + '"1,2",7.064\n"1,2,3",7.064\nall of them,7.064\n' * 200, {}, {7.064}),
     ],
-    ids=["thousands point", "thousands comma", "header of years", "category by position"],
+    ids=["thousands point", "thousands comma", "header of years", "category by position", "lists"],
 )
 def test_a_large_file_is_settled_as_a_small_one_is(read, small_chunks, text, options, expected):
     assert set(cells(read(text, **options), "x")) == expected

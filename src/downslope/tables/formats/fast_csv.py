@@ -29,15 +29,15 @@ class FastParser:
     ) -> None:
         self._separator, self._names, self._request = separator, names, request
         self._header = header
-        columns = [{row[j].strip() for row in sample} - MISSING_ANYWHERE for j in range(len(names))]
+        distinct = ({row[j].strip() for row in sample} for j in range(len(names)))
+        columns = ["\n".join([*cells - MISSING_ANYWHERE, ""]) for cells in distinct]
         # Without proof, 1.234 is left as text, for the whole file to settle.
         self._decimal = request.options.decimal or _proved_decimal(columns)
-        mark = self._decimal or _NO_MARK
-        plain = re.compile(rf"(?:[+-]?(?:\d++[{mark}]?\d*+|[{mark}]\d++)(?:[eE][+-]?\d++)?\n)++")
+        plain = _plain_numbers(self._decimal or _NO_MARK)
         places = ",".join(request.options.categorical).replace("last", str(len(names))).split(",")
         as_text = [request.wants_text(n) or str(j) in places for j, n in enumerate(names, 1)]
         self._types = [
-            _NUMBER if not is_text and plain.fullmatch("\n".join([*cells, ""])) else _TEXT
+            _NUMBER if not is_text and plain.fullmatch(cells) else _TEXT
             for cells, is_text in zip(columns, as_text, strict=True)
         ]
 
@@ -101,9 +101,15 @@ def _quotes_are_sound(block: bytes, separator: str, is_by_line: bool) -> bool:
     return len(quotes) % 2 == 0 and not beside.tobytes().translate(None, f'\n"{separator}'.encode())
 
 
-def _proved_decimal(columns: list[set[str]]) -> str | None:
-    cells = "\n".join(cell for column in columns for cell in column)
+def _plain_numbers(mark: str) -> re.Pattern[str]:
+    """It matches a column's cells, each of which ends in a line feed."""
+    return re.compile(rf"(?:[+-]?(?:\d++[{mark}]?\d*+|[{mark}]\d++)(?:[eE][+-]?\d++)?\n)++")
+
+
+def _proved_decimal(columns: list[str]) -> str | None:
+    """Only a column of numbers is evidence: in another, 1,2 may be a list."""
     for mark in ".,":
+        cells = "".join(filter(_plain_numbers(mark).fullmatch, columns))
         grouped = rf"[1-9]\d?\d?[{mark}]\d\d\d$"
         if re.search(rf"(?m)^[+-]?+(?!{grouped})\d*+[{mark}]\d++([eE][+-]?\d+)?$", cells):
             return mark
