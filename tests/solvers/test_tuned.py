@@ -194,3 +194,26 @@ def test_huber_is_not_stalled_by_an_outlier_with_a_column_to_itself(seed):
     assert result.converged
     residuals = (X @ result.coef[0] + result.intercept - y) / result.loss.scale
     assert np.abs(residuals.clip(-1.35, 1.35) @ X).max() < 1e-6
+
+
+def test_shares_that_sum_to_one_but_for_rounding_do_not_use_up_the_epochs():
+    rng, loss = np.random.default_rng(0), LOSSES["quantile"]
+    X = np.hstack((rng.dirichlet(np.ones(4), 120).round(9), rng.normal(size=(120, 20))))
+    y = draw_target("quantile", X, rng)
+    whole, without = (
+        solve(Problem(Rows([Block(own, target=y)]), loss, Penalty.none(own.shape[1])), Descent())
+        for own in (X, X[:, 1:])
+    )
+    assert whole.n_iter < 1000
+    assert whole.history.loss[-1] <= without.history.loss[-1] * (1 + 1e-7)
+
+
+def test_separation_is_seen_when_the_hessian_is_fresh_only_every_other_epoch():
+    rng = np.random.default_rng(1)
+    first, x, second = rng.integers(0, 200, 6000), rng.normal(size=6000), rng.integers(0, 160, 6000)
+    y = (x + rng.normal(size=200)[first] + rng.normal(size=6000) > 0) | (first == 0)
+    codes = np.column_stack((first, second)).astype(np.int32)
+    rows = Rows([Block(x[:, None], codes, (200, 160), target=1.0 * y)])
+    result = solve(Problem(rows, Loss.logistic(), Penalty.none(361)), Descent())
+    assert result.status is Status.SEPARATED
+    assert 1 in result.separating

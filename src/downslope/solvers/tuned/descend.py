@@ -28,10 +28,10 @@ from downslope.solvers.tuned.run import FULL_PRECISION, Goal, Log, Run, where
 # steady factor at this depth, the optimum is at infinity.
 _SEPARATION_GAP = 1e-13
 _STEADY = 0.1
-_LOST_CURVATURE = 1e-15
+_LOST_CURVATURE, _BLURRED_CURVATURE = 1e-15, 1e-13
 # The logistic and log-link losses are close to quadratic while no score moves further than this.
 _QUADRATIC_REACH = 0.1
-_MOST_IDLE_EPOCHS = 6
+_MOST_IDLE_EPOCHS, _MOST_BLIND_EPOCHS = 6, 300
 _LEAST_CAUTION = 1e-4
 
 
@@ -73,7 +73,7 @@ class _Descender:
     def run(self, point: Point) -> Run:
         guide = self._learn(0, point)
         last_gain = least_gain = math.inf
-        idle = 0
+        least_value, idle, blind = point.value, 0, 0
         while True:
             if self.always_newton and not guide.is_newton:
                 guide = self._learn(self.top, point)
@@ -95,6 +95,9 @@ class _Descender:
                     return run
             if self.log.is_full:
                 return self._end(point, gap, Status.OUT_OF_EPOCHS)
+            blind += self._is_at_rounding(_BLURRED_CURVATURE)
+            if blind > _MOST_BLIND_EPOCHS:
+                return self._end(point, gap, Status.STALLED)
             found = search(self.problem, point, step) if idle < _MOST_IDLE_EPOCHS else None
             if found is None:
                 if gap > self.goal.gap and (guide.gains or guide.level < self.top):
@@ -109,8 +112,8 @@ class _Descender:
             self.values.append(point.value)
             guide.model.learn(point, after)
             guide.gains.append(max(gain, 1e-300))
-            helped = point.value - after.value > NOISE * abs(point.value) or gain < 0.9 * least_gain
-            idle = 0 if helped else idle + 1
+            helped = least_value - after.value > NOISE * abs(least_value) or gain < 0.9 * least_gain
+            idle, least_value = 0 if helped else idle + 1, min(least_value, after.value)
             point, last_gain, least_gain = after, gain, min(gain, least_gain)
 
     def _learn(self, level: int, point: Point, old: _Guide | None = None) -> _Guide:
@@ -208,6 +211,8 @@ class _Descender:
             squares = guide.is_newton and self.problem.loss.gives_true_curvature
             if not squares or (shrinking and gap**2 > 0.01 * FULL_PRECISION):
                 return None
+        # Against a stale epoch's cautious gain, even a run to infinity seems to shrink.
+        shrinking &= self.always_newton or not self.problem.penalty.free.any()
         if not (self.goal.polish and shrinking) and self._leaves_quadratic(guide, step):
             if self.can_be_exact:
                 self.always_newton = True
@@ -223,10 +228,10 @@ class _Descender:
             return self._end(point, gap, Status.CONVERGED, point.parameters + step)
         return self._end(point, gap, Status.CONVERGED)
 
-    def _is_at_rounding(self) -> bool:
+    def _is_at_rounding(self, limit: float = _LOST_CURVATURE) -> bool:
         """Whether the Hessian of several classes, which has no QR form, can show nothing deeper."""
         factor, problem = self.ladder.whole, self.problem
-        is_lost = isinstance(factor, Factor) and factor.reciprocal_condition < _LOST_CURVATURE
+        is_lost = isinstance(factor, Factor) and factor.reciprocal_condition < limit
         return is_lost and problem.loss.n_scores > 1 and problem.rows.wildness == 1
 
     def _leaves_quadratic(self, guide: _Guide, step: Floats) -> bool:
