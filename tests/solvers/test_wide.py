@@ -141,3 +141,14 @@ def test_the_rows_span_is_solved_from_any_place(place):
     shelf, _ = place.fill(produce, here.rows.blocks)
     there = RowSpan(Problem(Rows.of(shelf), here.loss, here.penalty), polish=True).least_squares()
     assert_allclose(there.coef, solve(here, Descent()).coef, atol=1e-10)
+
+
+def test_a_sparse_column_far_from_zero_adds_no_direction_to_twin_rows():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(40, 300)) * (rng.random((40, 300)) < 0.05)
+    X[:, 0] = 1e4 + 0.02 * rng.normal(size=40)
+    X[:5], y = X[5:10], rng.normal(size=40)
+    rows = Rows([Block(sparse=sparse.csr_array(X), target=y)])
+    result = solve(Problem(rows, LOSSES["squared"], Penalty.none(300)), Descent())
+    expected = np.linalg.lstsq(X - X.mean(axis=0), y - y.mean(), rcond=1e-9)[0]
+    np.testing.assert_allclose(result.coef[0], expected, atol=1e-7)

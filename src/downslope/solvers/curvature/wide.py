@@ -12,7 +12,7 @@ from downslope.arrays import Floats, Mask
 from downslope.objective.formulas import MULTINOMIAL
 from downslope.rows.sweeps.second_moments import Curvature, diagonal, written_out
 from downslope.solvers.curvature.dependence import NULL, centred
-from downslope.solvers.problem import Problem
+from downslope.solvers.problem import EPSILON, Problem
 
 
 @dataclass(frozen=True)
@@ -121,7 +121,9 @@ class RowSpace:
         self.scale = ~self.constant / np.sqrt(unit + self.constant)
         for row in rows:
             row[:-1] = (row[:-1] - row[-1] * means) * self.scale
-        self.values, self.vectors = _singular_pairs(rows[:, :-1], problem.fit_intercept)
+        # Centring a column far from 0 leaves rounding that would pass for a direction.
+        null = NULL + 10 * EPSILON * float(np.linalg.norm(means * self.scale))
+        self.values, self.vectors = _singular_pairs(rows[:, :-1], problem.fit_intercept, null)
 
     def __call__(self, gradient: Floats) -> Floats:
         scaled = self.centring.gradient(gradient) * self.scale
