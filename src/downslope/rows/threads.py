@@ -32,8 +32,11 @@ def count_threads(n_jobs: int | None) -> int:
     has_affinity = hasattr(os, "sched_getaffinity")
     cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
     if n_jobs is None and (allowed := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
-        # joblib sets this in its workers, so that together they use each core once.
-        cores = min(cores, int(allowed) or cores)
+        from multiprocessing import parent_process
+
+        # joblib and Dask set this for their workers. Dask leaves it set in their parent too.
+        if parent_process() is not None:
+            cores = min(cores, int(allowed) or cores)
     return max(1, cores + 1 + (n_jobs or -1))
 
 
