@@ -103,6 +103,11 @@ class Loss(NamedTuple):
         """Where a Tweedie loss may not be convex, its expected curvature stands in."""
         return self.kind != TWEEDIE_IDENTITY and (self.kind != TWEEDIE or 1 < self.shape < 2)
 
+    @property
+    def suits_newton(self) -> bool:
+        """Whether its curvature is the true one, and changes smoothly."""
+        return self.gives_true_curvature and self.kind not in (HUBER, QUANTILE)
+
     def derivatives(self, target: Floats, scores: Floats) -> Floats:
         """Each row's value, slope and curvature, as (3, rows). Not for multinomial loss."""
         out = np.empty((3, np.size(target)))

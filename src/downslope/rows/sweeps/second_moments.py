@@ -63,16 +63,18 @@ class Curvature:
         """For rows of weight 1, from their (scores, rows) curvatures or probabilities."""
         if self.loss.kind != MULTINOMIAL:
             return found + self.damping
-        if not self.pairs:
-            return found * (1.0 - found) + self.damping
-        first, second = _pairs(len(found))
-        products: Floats = found[first] * found[second]
-        return products
+        return _pair_products(found) if self.pairs else found * (1.0 - found) + self.damping
 
 
 @cache
 def _pairs(n_classes: int) -> tuple[Indices, ...]:
     return np.triu_indices(n_classes, 1)
+
+
+def _pair_products(probabilities: Floats) -> Floats:
+    first, second = _pairs(len(probabilities))
+    products: Floats = probabilities[first] * probabilities[second]
+    return products
 
 
 def of_all_classes(by_pair: Floats, n_classes: int) -> Floats:
@@ -142,14 +144,13 @@ def second_order(
     """
     n_scores, size, scale = loss.n_scores, rows.n_columns + 1, 1.0 / rows.total_weight
     shape = max(1, math.comb(n_scores, 2)), size + PADDING, size + PADDING
-    first, second = _pairs(n_scores)
     spans = [(span, np.empty((n_scores, span.stop - span.start))) for span in rows.spans]
 
     def differentiate(parameters: Floats) -> tuple[Floats, Floats, Floats]:
         sums, gradient, totals = np.zeros((2, n_scores)), np.zeros_like(parameters), np.zeros(shape)
         for span, found in spans:
             add_pass(span, loss, shift, parameters, sums, gradient, found)
-            sets = found if n_scores == 1 else found[first] * found[second] * span.row_weights()
+            sets = found if n_scores == 1 else _pair_products(found) * span.row_weights()
             add_products(span, shift, sets, totals)
         grams = _in_column_order(rows, totals) * scale
         hessian = grams[0] if n_scores == 1 else of_all_classes(grams, n_scores)

@@ -11,13 +11,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from downslope.arrays import Floats
-from downslope.objective.formulas import HUBER, QUANTILE
 from downslope.solvers.curvature.factored import Factoriser, Inverse, loss_hessian, single_factors
 from downslope.solvers.paths.path import Stop, at_strength
 from downslope.solvers.problem import Problem
 from downslope.solvers.tuned.ladder import Form, Ladder
 from downslope.solvers.tuned.line_search import search
 from downslope.solvers.tuned.quasi_newton import QuasiNewton
+from downslope.solvers.tuned.run import felt
 
 # A Hessian may cost this many passes for each strength that it serves.
 _WORTH = 5
@@ -28,13 +28,12 @@ def ridge_stops(problem: Problem, strengths: Floats, gap: float) -> Iterator[Sto
     """It never starts, or ends early, where the tuned solver's care is needed."""
     ladder, loss = Ladder(at_strength(problem, strengths[0]), single=True), problem.loss
     top = ladder.rungs[-1]
-    is_smooth = loss.gives_true_curvature and loss.kind not in (HUBER, QUANTILE)
     has_one_optimum = problem.penalty.is_smooth and problem.penalty.l2.all()
     is_worth_it = top.form is Form.WHOLE and top.cost < _WORTH * len(strengths)
-    if not (is_smooth and has_one_optimum and is_worth_it):
+    if not (loss.suits_newton and has_one_optimum and is_worth_it and problem.rows.wildness == 1):
         return
     descent, columns = _Descent(problem, ladder), np.arange(problem.rows.n_columns)
-    for strength in strengths if problem.rows.wildness == 1 else ():
+    for strength in strengths:
         if (n_passes := descent.reach(strength, gap)) is None:
             return
         yield Stop(columns, descent.point.parameters, loss, max(1, n_passes))
@@ -61,10 +60,8 @@ class _Descent:
             doubt = max(4.0, self._formed_at / strength) * max(1, n_tried)
             if 0 <= gain * doubt <= gap * self.point.value:
                 return n_passes
-            if len(step) > 1:
-                # The optimum sums to 0 over the classes, and old corrections drift from that.
-                step -= step.mean(axis=0)
-            if (found := search(problem, self.point, step)) is None:
+            # The optimum sums to 0 over the classes, and old corrections drift from that.
+            if (found := search(problem, self.point, felt(step))) is None:
                 break
             self._model.learn(self.point, found[0])
             self.point, n_tried = found[0], n_tried + 1

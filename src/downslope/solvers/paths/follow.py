@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 
@@ -26,10 +25,18 @@ _AUTO = Descent()
 _FINE_GAP = 1e-14
 
 
-def solve_path(problem: Problem, strengths: Floats, descent: Descent = _AUTO, **how: Any) -> Path:
+def solve_path(
+    problem: Problem,
+    strengths: Floats,
+    descent: Descent = _AUTO,
+    *,
+    known: Quadratic | None = None,
+    is_fold: bool = False,
+) -> Path:
     """The optimum at each of the falling `strengths`, which may end with 0."""
     with serial_blas, np.errstate(over="ignore", invalid="ignore", under="ignore"):
-        return Path.through(path_stops(problem, strengths, descent, **how), problem)
+        stops = path_stops(problem, strengths, descent, known=known, is_fold=is_fold)
+        return Path.through(stops, problem)
 
 
 def path_stops(
@@ -47,11 +54,12 @@ def path_stops(
     """
     stop, count, penalised = None, 0, strengths[strengths > 0]
     if not descent.is_textbook and len(penalised):
-        if problem.loss.kind == SQUARED:
+        stops: Iterable[Stop] = ()
+        if problem.loss.kind != SQUARED:
+            stops = _of_other_loss(problem, penalised, descent, is_fold)
+        elif problem.penalty.is_smooth or problem.loss.n_scores == 1:
             known = known or (Quadratic.of(problem) if suits_gram(problem) else None)
             stops = _of_least_squares(problem, penalised, known)
-        else:
-            stops = _of_other_loss(problem, penalised, descent, is_fold)
         for stop in stops:
             count += 1
             yield stop
@@ -82,8 +90,6 @@ def _of_least_squares(
 ) -> Iterable[Stop]:
     """The same, from a Gram matrix of the columns, of some of them, or of the rows."""
     penalty = problem.penalty
-    if not penalty.is_smooth and problem.loss.n_scores > 1:
-        return ()
     if known is not None:
         follow = on_gram.ridge_stops if penalty.is_smooth else on_gram.elastic_net_stops
         return follow(problem, known, strengths)

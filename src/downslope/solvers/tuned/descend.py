@@ -22,7 +22,7 @@ from downslope.solvers.tuned.ladder import Form, Ladder, Rung
 from downslope.solvers.tuned.line_search import NOISE, search
 from downslope.solvers.tuned.proximal import ProximalNewton
 from downslope.solvers.tuned.quasi_newton import OrthantWise, QuasiNewton
-from downslope.solvers.tuned.run import FULL_PRECISION, Goal, Log, Run, where
+from downslope.solvers.tuned.run import FULL_PRECISION, Goal, Log, Run, felt, where
 
 # Newton's method squares the gap near a finite optimum. If it still only shrinks the gap by a
 # steady factor at this depth, the optimum is at infinity.
@@ -246,7 +246,7 @@ class _Descender:
         may_run_off = problem.penalty.free.any()
         if not (may_run_off or self.can_be_exact):
             return False
-        _, reach = problem.rows.movement(problem.shift, _felt(step))
+        _, reach = problem.rows.movement(problem.shift, felt(step))
         return reach.max() > _QUADRATIC_REACH and bool(may_run_off or problem.rows.wildness > 1)
 
     def _separating_wholly(self, point: Point) -> tuple[int, ...]:
@@ -263,7 +263,7 @@ class _Descender:
         """The unpenalised columns that carry the step."""
         if not self.problem.penalty.free.any():
             return ()
-        sizes = np.abs(_felt(step)[:, :-1]).max(axis=0) * np.sqrt(self.problem.rows.moments()[1])
+        sizes = np.abs(felt(step)[:, :-1]).max(axis=0) * np.sqrt(self.problem.rows.moments()[1])
         return where((sizes > 0.02 * sizes.max()) & self.problem.penalty.free)
 
     def _end(
@@ -283,8 +283,3 @@ def _next_caution(caution: float, share: float) -> float:
     if share < 0.1:
         return min(1.0, max(10 * caution, 0.1))
     return caution if share < 1 else caution / 5 * (caution > 5 * _LEAST_CAUTION)
-
-
-def _felt(step: Floats) -> Floats:
-    """Moving all classes' scores alike changes no probability."""
-    return step - step.mean(axis=0) if len(step) > 1 else step

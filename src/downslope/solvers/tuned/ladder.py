@@ -31,7 +31,7 @@ from downslope.solvers.curvature.wide import Diagonal, RowSpace
 from downslope.solvers.problem import Problem
 from downslope.solvers.tuned.proximal import ProximalNewton
 from downslope.solvers.tuned.quasi_newton import OrthantWise, QuasiNewton
-from downslope.solvers.tuned.run import where
+from downslope.solvers.tuned.run import felt, where
 
 # Work is counted in dense cells read by a pass. These are rough, and decide only speed.
 _CALL_WORK = 1e5
@@ -285,9 +285,4 @@ def _balanced(problem: Problem, inverse: Inverse) -> Inverse:
     """Multinomial steps must sum to 0 over the classes, as the optimum of least norm does."""
     if problem.loss.kind != MULTINOMIAL:
         return inverse
-
-    def balanced(gradient: Floats) -> Floats:
-        step = inverse(gradient)
-        return np.asarray(step - step.mean(axis=0))
-
-    return balanced
+    return lambda gradient: felt(inverse(gradient))

@@ -14,7 +14,6 @@ import numpy as np
 from scipy.linalg import lapack
 
 from downslope.arrays import Floats
-from downslope.objective.formulas import HUBER, QUANTILE
 from downslope.rows.rows import Evaluation
 from downslope.rows.sweeps.second_moments import second_order
 from downslope.solvers.curvature.dependence import centred
@@ -34,11 +33,10 @@ def _suits_plain_newton(problem: Problem) -> bool:
     rows, loss = problem.rows, problem.loss
     if loss.n_scores > 1 and not (loss.classifies and problem.penalty.is_smooth):
         return False
-    is_smooth = loss.gives_true_curvature and loss.kind not in (HUBER, QUANTILE)
     is_narrow = rows.n_columns <= _MOST_COLUMNS or rows.n_rows <= _FEW_ROWS
     is_narrow &= math.prod(problem.shape) <= _MOST_PARAMETERS
     is_small = rows.is_in_memory and rows.work * loss.n_scores <= _MOST_WORK
-    return is_smooth and is_narrow and is_small and problem.fit_intercept
+    return loss.suits_newton and is_narrow and is_small and problem.fit_intercept
 
 
 def try_plain_newton(problem: Problem, log: Log, start: Floats | None) -> Run | None:

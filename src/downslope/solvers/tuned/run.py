@@ -97,3 +97,8 @@ class Run(NamedTuple):
 
 def where(mask: Mask) -> tuple[int, ...]:
     return tuple(mask.nonzero()[0].tolist())
+
+
+def felt(step: Floats) -> Floats:
+    """A step less what moves all classes' scores alike, which changes no probability."""
+    return step - step.mean(axis=0) if len(step) > 1 else step
